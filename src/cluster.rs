@@ -11,9 +11,9 @@ use std::time::Duration;
 use anstream::eprintln;
 use anyhow::bail;
 use clap::{Args, Subcommand};
-use linode_migrate_cluster::client::Pace;
+use linode_migrate_cluster::client::RequestLimits;
 use linode_migrate_cluster::migrator::{
-    FinishOptions, KindAndName, Migrator, Report, SavedPlan, Selection, Timeouts, unused_name,
+    BackupPlanner, FinishOptions, KindAndName, Migrator, Report, Selection, Timeouts, unused_backup_path,
 };
 use linode_migrate_cluster::signals;
 use linode_migrate_core::base::{join, nearest};
@@ -161,7 +161,12 @@ impl Command {
                 options.run(Question::RollBack, async |migrator, timeouts| migrator.rollback(timeouts).await)
             }
             Self::Finish { remove_crds, ignore_sources, ignored, dry_run, yes, common } => finish(
-                FinishOptions { remove_crds, ignore_sources, ignored_sources: ignored, dry_run },
+                FinishOptions {
+                    remove_crds,
+                    ignores_all_sources: ignore_sources,
+                    objects_with_ignored_source: ignored,
+                    dry_run,
+                },
                 yes,
                 common,
             ),
@@ -177,21 +182,22 @@ fn plan_from_backup(
     common: &CommonOptions,
     shows_diffs: bool,
 ) -> anyhow::Result<Exit> {
-    let pack = common.connection.pack.clone().load()?.for_cluster();
+    let pack = common.connection.pack.clone().load()?.without_earlier_rules();
     let release = read_crds(crds)?;
     // Some fields are a one-item list in one provider release, and an object in another. Follow the new CRDs.
-    let pack_for_release = release.pack_with_its_forms(&pack);
+    let pack_for_release = release.adapt_pack_to_crds(&pack);
     let selection = select.resolve(&pack_for_release)?;
     let objects = crate::backup::read(backup)?;
-    let report = SavedPlan { pack: &pack_for_release, release: &release, selection: &selection, shows_diffs }
-        .plan(&objects)?;
+    let report =
+        BackupPlanner { pack: &pack_for_release, release: &release, selection: &selection, shows_diffs }
+            .plan(&objects)?;
     Purpose::Plan.print_report(&report, common.format, &backup.display().to_string())
 }
 
 fn finish(options: FinishOptions, skips_question: bool, mut common: CommonOptions) -> anyhow::Result<Exit> {
     // Users repeat `finish` until it passes. Each run saves different objects, so it needs a new file.
     if let Some(path) = &mut common.backup {
-        let unused_path = unused_name(path);
+        let unused_path = unused_backup_path(path);
         if unused_path != *path {
             eprintln!("{} exists, so this backup goes to {}.", path.display(), unused_path.display());
         }
@@ -231,7 +237,8 @@ impl CommonOptions {
         purpose: Purpose,
         work: impl AsyncFnOnce(&Migrator) -> anyhow::Result<Report>,
     ) -> anyhow::Result<Exit> {
-        let pace = Pace { concurrency: self.concurrency, per_second: NonZeroU32::new(self.rate_limit) };
+        let pace =
+            RequestLimits { concurrency: self.concurrency, per_second: NonZeroU32::new(self.rate_limit) };
         connection::block_on(async {
             let (config, place) = self.connection.load_config().await?;
             purpose.announce_cluster(&place);

@@ -4,7 +4,7 @@
 use std::io::{self, IsTerminal};
 
 use anstream::{eprint, eprintln};
-use linode_migrate_cluster::migrator::{Layout, Migrator, Place, Report};
+use linode_migrate_cluster::migrator::{ClusterAddress, Layout, Migrator, Report};
 use linode_migrate_core::base::one_line;
 use linode_migrate_files::report::count;
 
@@ -43,14 +43,14 @@ pub fn ask(question: &str) -> io::Result<bool> {
 }
 
 impl Purpose {
-    pub fn announce_cluster(self, place: &Place) {
+    pub fn announce_cluster(self, place: &ClusterAddress) {
         if let Self::Change { .. } = self {
             eprintln!("Cluster: {place}");
         }
     }
 
     /// Asks the command's question, if it has one and there is a terminal. Returns whether to go on.
-    pub async fn confirm(self, migrator: &Migrator, place: &Place) -> anyhow::Result<bool> {
+    pub async fn confirm(self, migrator: &Migrator, place: &ClusterAddress) -> anyhow::Result<bool> {
         let Self::Change { question: Some(question) } = self else { return Ok(true) };
         // `ask` tests this too, but only after the databases would have been counted.
         if !has_terminal() {
@@ -59,7 +59,7 @@ impl Purpose {
         let cluster = one_line(place.context.as_deref().or(place.server.as_deref()).unwrap_or_default());
         let prompt = match question {
             Question::Migrate => {
-                let databases = count(migrator.count_unmoved().await?, "database");
+                let databases = count(migrator.count_pending_handovers().await?, "database");
                 format!("Convert the stored objects, and move {databases} to the new kinds, on {cluster}?")
             }
             Question::Recover => format!("Keep the databases whose objects are being deleted on {cluster}?"),
@@ -76,7 +76,7 @@ impl Purpose {
             ReportFormat::Json => print(&format!("{:#}\n", serde_json::to_value(report)?))?,
             ReportFormat::Markdown => print(&report.to_markdown(subject))?,
         }
-        let is_unfinished = if is_plan { report.needs_a_person() } else { report.has_work_left() };
+        let is_unfinished = if is_plan { report.needs_user_action() } else { report.has_work_left() };
         Ok(if is_unfinished { Exit::WorkLeft } else { Exit::Done })
     }
 }

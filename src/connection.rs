@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::{Args, ValueEnum};
 use kube::Config;
-use linode_migrate_cluster::client::{Cluster, Pace};
-use linode_migrate_cluster::migrator::{Invocation, Place};
+use linode_migrate_cluster::client::{Cluster, RequestLimits};
+use linode_migrate_cluster::migrator::{ClusterAddress, Invocation};
 use tracing_subscriber::filter::{LevelFilter, Targets, filter_fn};
 use tracing_subscriber::prelude::*;
 
@@ -43,32 +43,39 @@ impl Connection {
 
     /// Loads the client config for `--context`, or else for the current context. Without a kubeconfig, uses the Pod's
     /// in-cluster config. Also returns the context's name and the server's URL, for messages.
-    pub async fn load_config(&self) -> anyhow::Result<(Config, Place)> {
+    pub async fn load_config(&self) -> anyhow::Result<(Config, ClusterAddress)> {
         let other_context = None;
         self.load_config_for_context(other_context).await
     }
 
     /// Like [`Self::load_config`], but `context`, if there is one, takes the place of `--context`.
-    pub async fn load_config_for_context(&self, context: Option<&str>) -> anyhow::Result<(Config, Place)> {
+    pub async fn load_config_for_context(
+        &self,
+        context: Option<&str>,
+    ) -> anyhow::Result<(Config, ClusterAddress)> {
         let named_context = context.map(str::to_owned).or_else(|| self.context.clone());
         let Some(kubeconfig) = kubeconfig::read(self.kubeconfig.as_deref())? else {
             // A user who names a context does not mean the Pod's own cluster.
             let in_cluster = if named_context.is_none() { Config::incluster().ok() } else { None };
             let config =
                 in_cluster.context("no cluster is configured; set KUBECONFIG or pass --kubeconfig")?;
-            let place = Place { context: None, server: Some(server_of(&config)) };
+            let place = ClusterAddress { context: None, server: Some(server_of(&config)) };
             return Ok((config, place));
         };
         let chosen_context = named_context.or_else(|| kubeconfig.current_context.clone());
         let config = kubeconfig::config(kubeconfig, chosen_context.clone()).await?;
-        let place = Place { context: chosen_context, server: Some(server_of(&config)) };
+        let place = ClusterAddress { context: chosen_context, server: Some(server_of(&config)) };
         Ok((config, place))
     }
 
     /// Connects, and adopts the conversion rules (the pack) and the user's decisions from this tool's Helm release in
     /// the cluster, so that the command and the webhooks agree. Also returns notes for the user on what could not be
     /// checked or does not match.
-    pub async fn connect(&self, config: Config, pace: Pace) -> anyhow::Result<(Cluster, Vec<String>)> {
+    pub async fn connect(
+        &self,
+        config: Config,
+        pace: RequestLimits,
+    ) -> anyhow::Result<(Cluster, Vec<String>)> {
         let decisions = self.pack.read_decisions()?;
         let (pack, _) = self.pack.load_without_decisions()?;
         let mut cluster = Cluster::new(config, pack, pace)?;

@@ -3,7 +3,7 @@
 use anstream::eprintln;
 use anyhow::{anyhow, ensure};
 use clap::Args;
-use linode_migrate_cluster::client::Pace;
+use linode_migrate_cluster::client::RequestLimits;
 use linode_migrate_cluster::migrator::{Comparison, compare};
 use linode_migrate_core::base::one_line;
 use linode_migrate_core::documents::Context;
@@ -60,7 +60,7 @@ async fn compare_with_cluster(
     selector: Option<&str>,
 ) -> anyhow::Result<(Vec<DeclaredObject>, Comparison)> {
     let (config, _) = connection.load_config().await?;
-    let (cluster, notes) = connection.connect(config, Pace::DEFAULT).await?;
+    let (cluster, notes) = connection.connect(config, RequestLimits::DEFAULT).await?;
     for note in notes {
         eprintln!("note: {note}");
     }

@@ -143,7 +143,7 @@ impl ConversionOptions {
     fn examine(self, goal: Goal) -> anyhow::Result<ExaminedInputs> {
         let mut pack = self.pack.load()?;
         if let Some(crds) = &self.crds {
-            pack = read_crds(crds)?.pack_with_its_forms(&pack).into_owned();
+            pack = read_crds(crds)?.adapt_pack_to_crds(&pack).into_owned();
         }
         let pack_of_stage = self.only.map(|only| pack.for_stage(only.into()));
         // `accepting` fails on an id that its pack lacks, and `--accept` may name a rule that `--only` leaves out. So

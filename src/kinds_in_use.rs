@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, bail, ensure};
 use clap::Args;
 use futures::TryStreamExt;
-use linode_migrate_cluster::client::{Cluster, Collection, Pace};
+use linode_migrate_cluster::client::{Cluster, Collection, RequestLimits};
 use linode_migrate_core::authoring::{Release, Usage};
 use linode_migrate_core::rules::{Kind, Pack};
 use linode_migrate_core::syntax::yaml;
@@ -39,13 +39,13 @@ impl KindsInUse {
         if self.folders.is_empty() && !self.in_cluster {
             return Ok(());
         }
-        let mut usage = Usage::among(old.kinds());
+        let mut usage = Usage::for_groups_of(old.kinds());
         add_files(&self.folders, &mut usage)?;
         if self.in_cluster {
             let connection = Connection::new(self.kubeconfig, self.context);
             block_on(add_cluster(&connection, old.kinds().collect(), &mut usage))?;
         }
-        old.narrow(new, |kind| usage.includes(kind));
+        old.remove_unused_crds(new, |kind| usage.includes(kind));
         ensure!(!old.is_empty(), "none of the old release's kinds is used there. Is it the right place?");
         Ok(())
     }
@@ -77,8 +77,11 @@ fn add_files(folders: &[PathBuf], usage: &mut Usage) -> anyhow::Result<()> {
 async fn add_cluster(connection: &Connection, kinds: Vec<Kind>, usage: &mut Usage) -> anyhow::Result<()> {
     let (config, _) = connection.load_config().await?;
     // `Cluster` needs a rule pack, but listing objects does not use it.
-    let cluster =
-        &Cluster::new(config, Pack::built_in()?, Pace { concurrency: CONCURRENCY, per_second: None })?;
+    let cluster = &Cluster::new(
+        config,
+        Pack::built_in()?,
+        RequestLimits { concurrency: CONCURRENCY, per_second: None },
+    )?;
     cluster.check_connection().await?;
     let any_object_of = |kind: Kind| async move {
         cluster.first(Collection::of(&kind)).await.with_context(|| format!("cannot list {}", kind.crd_name()))

@@ -6,12 +6,15 @@ use std::path::PathBuf;
 use anyhow::{Context, anyhow};
 use clap::Args;
 use linode_migrate_core::base::join;
-use linode_migrate_core::rules::{Acceptance, BUILT_IN, DEFAULT_PACK, Decisions, Pack, TableEntry, unpack};
+use linode_migrate_core::rules::{
+    Acceptance, BUILT_IN, DEFAULT_PACK, Decisions, Pack, TableEntry, decompress_pack,
+};
 use linode_migrate_files::InputFile;
 
 #[derive(Args, Clone, Default)]
 pub struct PackOptions {
-    /// The rule pack: provider-linode-v4, provider-linode-v0.0.29, stack-linode, or a file [default: the installed chart's, or provider-linode-v4]
+    /// The rule pack: provider-linode-v4, provider-linode-v0.0.29, stack-linode, or a file [default: the installed
+    /// chart's, or provider-linode-v4]
     #[arg(long, value_name = "NAME|FILE")]
     pub pack: Option<String>,
     /// The pack itself, as the chart passes it
@@ -52,7 +55,7 @@ impl PackOptions {
         let (origin, text) = if let Some(text) = &self.pack_text {
             ("in the chart's values", text.clone())
         } else if !self.pack_piece.is_empty() {
-            ("in the chart's values", unpack(&self.pack_piece)?)
+            ("in the chart's values", decompress_pack(&self.pack_piece)?)
         } else if let Some(built_in) = BUILT_IN.iter().find(|pack| pack.name == name_or_file) {
             (built_in.name, built_in.text.to_owned())
         } else {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anstream::eprintln;
 use anyhow::Context;
 use clap::{ArgGroup, Args};
-use linode_migrate_cluster::client::{Cluster, Pace};
+use linode_migrate_cluster::client::{Cluster, RequestLimits};
 use linode_migrate_cluster::migrator::{Migrator, Rehearsal};
 use linode_migrate_core::rules::Pack;
 use serde_json::Value;
@@ -63,11 +63,11 @@ impl Rehearse {
         let Originals { pack, objects, notes } = self.read_originals().await?;
         let (config, place) =
             Connection::new(self.on_kubeconfig, self.on).load_config().await.context("the second cluster")?;
-        let target = &Cluster::new(config, pack, Pace::DEFAULT)?;
+        let target = &Cluster::new(config, pack, RequestLimits::DEFAULT)?;
         target.check_connection().await.context("the second cluster")?;
         eprintln!("Rehearsing on {place}. Nothing is written to the live cluster.");
         let rehearsal = Rehearsal {
-            target,
+            second_cluster: target,
             selection: &self.select.resolve(&target.pack)?,
             provider_config: self.provider_config.as_deref(),
             observe_timeout: self.observe_timeout,
@@ -84,11 +84,11 @@ impl Rehearse {
             return Ok(Originals { pack, objects: backup::read(path)?, notes: Vec::new() });
         }
         let (config, _) = self.connection.load_config().await?;
-        let (live_cluster, notes) = self.connection.connect(config, Pace::DEFAULT).await?;
+        let (live_cluster, notes) = self.connection.connect(config, RequestLimits::DEFAULT).await?;
         let pack = Pack::clone(&live_cluster.pack);
         let selection = self.select.resolve(&live_cluster.pack)?;
         let backup_file = None;
-        let objects = Migrator::new(live_cluster, selection, backup_file).live_resources().await?;
+        let objects = Migrator::new(live_cluster, selection, backup_file).list_database_objects().await?;
         Ok(Originals { pack, objects, notes })
     }
 }

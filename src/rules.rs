@@ -9,7 +9,7 @@ use clap::{Args, Subcommand};
 use linode_migrate_core::admission::registration;
 use linode_migrate_core::authoring::{self, Release};
 use linode_migrate_core::base::names::TOOL;
-use linode_migrate_core::openapi::{Endpoint, two_versions};
+use linode_migrate_core::openapi::{Endpoint, crd_with_both_versions};
 use linode_migrate_core::rules::{DEFAULT_PACK, compress_pack};
 use linode_migrate_core::syntax::yaml;
 use linode_migrate_files::read_crds;
@@ -158,16 +158,16 @@ fn two_version_crds(
     let pack = options.load()?;
     let (old, new) = releases.read()?;
     ensure!(
-        pack.versioned().next().is_some(),
+        pack.kinds_with_new_version().next().is_some(),
         "no kind in the pack {} has a `newVersion`. A conversion webhook runs only between two API versions; \
          a change in place goes through the chart's admission webhooks",
         pack.name
     );
     let mut merged_crds = Vec::new();
-    for (kind, new_version) in pack.versioned() {
+    for (kind, new_version) in pack.kinds_with_new_version() {
         if let Some(old_crd) = old.crd(kind)
             && let Some(new_crd) = new.crd(kind)
-            && let Some(merged_crd) = two_versions((kind, new_version), old_crd, new_crd, endpoint)
+            && let Some(merged_crd) = crd_with_both_versions((kind, new_version), old_crd, new_crd, endpoint)
         {
             merged_crds.push(merged_crd);
         } else {
@@ -186,11 +186,11 @@ fn chart_pack_value(options: PackOptions) -> anyhow::Result<String> {
         bail!("the rule {} is a `rebuild`, which works on files only. Use `convert`", rule.id);
     }
     let names = json!({
-        "decisions": pack.decisions().collect::<Vec<_>>(),
+        "decisions": pack.acceptable_ids().collect::<Vec<_>>(),
         "kinds": pack.decidable_kinds().collect::<BTreeSet<_>>(),
         "tables": pack.table_names,
     });
-    let mut value = registration::for_chart(&pack.for_cluster());
+    let mut value = registration::chart_config(&pack.without_earlier_rules());
     value["names"] = names;
     value["formatVersion"] = 1.into();
     // The chart escapes each `$` as `$$`, so count it twice.

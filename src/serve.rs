@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use linode_migrate_cluster::client::{Cluster, Pace};
+use linode_migrate_cluster::client::{Cluster, RequestLimits};
 use linode_migrate_cluster::server::{self, Lifetimes, Settings};
 use linode_migrate_core::admission::{Gate, RemovedFields};
 use linode_migrate_core::base::names::TOOL;
@@ -91,7 +91,7 @@ impl Serve {
             tls_secret: self.tls_secret.unwrap_or_else(|| format!("{}-tls", self.name)),
             name: self.name,
             namespace: self.namespace,
-            self_managed: (self.certificates == Certificates::SelfManaged).then_some(lifetimes),
+            certificate_lifetimes: (self.certificates == Certificates::SelfManaged).then_some(lifetimes),
             address: self.bind_address,
             port: self.port,
             health_port: self.health_port,
@@ -102,7 +102,7 @@ impl Serve {
             drain: self.drain,
         };
         // No rate limit: the provider cannot start until the controller has converted the stored objects.
-        let pace = Pace { concurrency: self.concurrency, per_second: None };
+        let pace = RequestLimits { concurrency: self.concurrency, per_second: None };
         // A thread for every core of a large node would only cost memory.
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         runtime.worker_threads(2);

@@ -8,8 +8,10 @@ use anstream::eprintln;
 use anyhow::ensure;
 use clap::Args;
 use futures::{StreamExt, stream};
-use linode_migrate_cluster::client::{Pace, pauses_up_to};
-use linode_migrate_cluster::migrator::{self, Database, Migrator, Place, Selection, Stage, StatusRequest};
+use linode_migrate_cluster::client::{RequestLimits, pauses_up_to};
+use linode_migrate_cluster::migrator::{
+    self, ClusterAddress, Database, Migrator, Selection, Stage, StatusRequest,
+};
 use linode_migrate_core::authoring::Release;
 use linode_migrate_files::read_crds;
 use serde_json::json;
@@ -80,7 +82,7 @@ impl Status {
         }
         match clusters {
             [cluster] if self.contexts.is_none() => self.print_single_cluster(cluster),
-            _ => print_styled(&migrator::Status::to_lines(clusters)),
+            _ => print_styled(&migrator::Status::to_fleet_table(clusters)),
         }
     }
 
@@ -153,7 +155,7 @@ impl Status {
         let (config, place) = match self.connection.load_config_for_context(context).await {
             Ok(loaded) => loaded,
             Err(error) => {
-                let place = Place { context: context.map(str::to_owned), server: None };
+                let place = ClusterAddress { context: context.map(str::to_owned), server: None };
                 return migrator::Status::unreachable(place, &error);
             }
         };
@@ -164,11 +166,11 @@ impl Status {
     async fn connect_and_read(
         &self,
         config: kube::Config,
-        place: Place,
+        place: ClusterAddress,
         context: Option<&str>,
         new_release: Option<&Release>,
     ) -> anyhow::Result<migrator::Status> {
-        let (cluster, notes) = self.connection.connect(config, Pace::DEFAULT).await?;
+        let (cluster, notes) = self.connection.connect(config, RequestLimits::DEFAULT).await?;
         let invocation = self.connection.invocation(context);
         let request =
             StatusRequest { place, invocation, notes, with_databases: self.shows_table(), new_release };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use harness::{ControlPlane, LIST_WINDOW, MAP_WINDOW, Release, Side, crds, until, url, windowed};
+use harness::{ControlPlane, LIST_WINDOW, MAP_WINDOW, Release, Side, crds, mysql_v2_with_window, until, url};
 use serde_json::{Value, json};
 
 use crate::gauges::{Metrics, percentile, seconds};
@@ -43,7 +43,7 @@ fn with_policy(bridged: &ControlPlane) -> Arc<ControlPlane> {
     ]);
     let mut crd = bridged.api.get("CustomResourceDefinition", &crds::name("MySQLv2"));
     crd["metadata"] = json!({"name": crds::name("MySQLv2")});
-    crds::replace(&cluster, [&crd]);
+    crds::create_or_replace(&cluster, [&crd]);
     cluster.apply("", POLICY).ok();
     cluster
 }
@@ -79,8 +79,11 @@ pub fn creates(table: &mut Table) {
     mutating.api.delete("ValidatingWebhookConfiguration", "linode-migrate");
     let policy = with_policy(&both);
 
-    let (list, map, path) =
-        (windowed("a", LIST_WINDOW), windowed("a", MAP_WINDOW), format!("{}?dryRun=All", url("MySQLv2")));
+    let (list, map, path) = (
+        mysql_v2_with_window("a", LIST_WINDOW),
+        mysql_v2_with_window("a", MAP_WINDOW),
+        format!("{}?dryRun=All", url("MySQLv2")),
+    );
     let variants = [(&plain, &list), (&mutating, &map), (&both, &map), (&policy, &map)];
     let converts = |(cluster, object): (&Arc<ControlPlane>, &Value)| {
         cluster
@@ -127,7 +130,7 @@ pub fn edits(table: &mut Table) {
     let idle = with_idle_conditions(&installed);
     let clusters = [&*plain, &*installed, &*idle];
     for cluster in clusters {
-        cluster.api.create(&windowed("a", LIST_WINDOW));
+        cluster.api.create(&mysql_v2_with_window("a", LIST_WINDOW));
     }
     // The controller's second sweep probes the webhook once.
     std::thread::sleep(std::time::Duration::from_secs(12));

@@ -20,10 +20,10 @@ pub fn run(table: &mut Table) {
         let labels = format!("metadata: {{labels: {{batch: {batch}}}}}");
         cluster.api.create(&merged(old_database("MySQL", &name), &labels));
     });
-    assert_eq!(provider.ledger().len(), DATABASES);
+    assert_eq!(provider.take_ledger().len(), DATABASES);
     provider.stop();
     let _release = install(&cluster);
-    crds::write(&cluster, Side::After);
+    crds::install(&cluster, Side::After);
     provider.restart(Side::After);
     provider.cloud().latency = OBSERVATION;
     until("the webhook follows", || cluster.tool("plan --kind=MySQL").stdout.contains("Webhook: ready"));
@@ -31,7 +31,7 @@ pub fn run(table: &mut Table) {
     let [first, all, last] = ["db-0", "rest", "db-1"].map(|batch| {
         run_tool(&cluster, &format!("migrate --rate-limit=0 --kind=MySQL --selector=batch={batch}")).seconds
     });
-    assert_eq!(provider.ledger(), [""; 0]);
+    assert_eq!(provider.take_ledger(), [""; 0]);
     table.compare("Handover of 200 databases, against one", all, first.midpoint(last), "s");
     table.compare("Rehearsal of 200 databases, against their handover", rehearsal, all, "s");
     table.compare(

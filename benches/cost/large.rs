@@ -22,7 +22,7 @@ pub fn run(table: &mut Table) {
     for count in [200, 2000] {
         // Both programs get objects to convert: first the server's sweep, then `migrate`.
         let store = |numbers: std::ops::Range<usize>| {
-            crds::write(&cluster, Side::Before);
+            crds::install(&cluster, Side::Before);
             in_parallel(numbers.len(), 4, |number| {
                 let (key, place) =
                     if number < TO_CONVERT { ("cluster", "de-fra-1") } else { ("region", "de-fra-2") };
@@ -34,10 +34,10 @@ pub fn run(table: &mut Table) {
             });
         };
         let sweeps = || release.logs().matches(r#""message":"swept""#).count();
-        release.leader();
+        release.leader_index();
         store(stored..count - TO_CONVERT);
         let (earlier, started) = (sweeps(), Instant::now());
-        crds::write(&cluster, Side::After);
+        crds::install(&cluster, Side::After);
         while sweeps() == earlier {
             assert!(started.elapsed() < PATIENCE, "the sweep does not end");
             std::thread::sleep(Duration::from_millis(200));
@@ -49,7 +49,7 @@ pub fn run(table: &mut Table) {
         release.hold_lease(3600);
         release.start_pod();
         store(count - TO_CONVERT..count);
-        crds::write(&cluster, Side::After);
+        crds::install(&cluster, Side::After);
         let tool = run_tool(&cluster, "migrate --rate-limit=0 --kind=Object");
         for (who, mebibytes) in [("Server", sweeping.max(peak())), ("`migrate`", tool.peak_mebibytes)] {
             table.memory(&format!("{who}, {count} objects of 200 kB, peak"), mebibytes);

@@ -11,7 +11,7 @@ use crate::gauges::{api_server_cpu_seconds, cpu_seconds, seconds};
 
 pub fn cluster_on(side: Side) -> Arc<ControlPlane> {
     let cluster = ControlPlane::start();
-    crds::write(&cluster, side);
+    crds::install(&cluster, side);
     cluster
 }
 

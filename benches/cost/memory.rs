@@ -14,7 +14,7 @@ const QUIET: Duration = Duration::from_secs(12);
 const PATIENCE: Duration = Duration::from_mins(10);
 
 fn report(table: &mut Table, work: &str, release: &Release) {
-    release.leader();
+    release.leader_index();
     let started = Instant::now();
     loop {
         let before = pod_cpu_seconds(release);
@@ -45,6 +45,6 @@ pub fn run(table: &mut Table) {
         cluster.api.create(&live(manifests[number % manifests.len()].clone(), &format!("copy-{number}")));
     });
     let release = install(&cluster);
-    crds::write(&cluster, Side::After);
+    crds::install(&cluster, Side::After);
     report(table, &format!("Server, after the upgrade of {OBJECTS} objects"), &release);
 }

@@ -29,7 +29,7 @@ fn round(count: usize) -> Round {
     let release = Release::without_relay(&cluster);
     release.hold_lease(3600);
     release.roll_out();
-    crds::write(&cluster, Side::After);
+    crds::install(&cluster, Side::After);
     for side in [&plain, &cluster] {
         // The provider's first list, which fills the API server's cache.
         assert_eq!(side.api.list("Domain").len(), count);

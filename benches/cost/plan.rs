@@ -20,10 +20,10 @@ pub fn run(table: &mut Table) {
         let name = format!("db-{number}");
         Apply::ClientSide.upgrade(&cluster, &name, Some(&old_database("MySQL", &name))).ok();
     });
-    assert_eq!(provider.ledger().len(), DATABASES);
+    assert_eq!(provider.take_ledger().len(), DATABASES);
     provider.stop();
     let _release = install(&cluster);
-    crds::write(&cluster, Side::After);
+    crds::install(&cluster, Side::After);
     provider.restart(Side::After);
     run_tool(&cluster, "migrate");
     let median = || {

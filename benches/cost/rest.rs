@@ -20,7 +20,7 @@ pub fn run(table: &mut Table) {
     let clusters = [cluster_on(Side::After), ControlPlane::start()];
     let releases = [install(&clusters[0]), install_large_pack(&clusters[1])];
     for release in &releases {
-        release.leader();
+        release.leader_index();
     }
     // The API server counts its own requests, and the benchmark's, under other flow schemas.
     let requests = |cluster: &Arc<ControlPlane>| {
@@ -43,11 +43,11 @@ fn install_large_pack(cluster: &Arc<ControlPlane>) -> Release {
     let schema =
         object(json!({"spec": object(json!({"forProvider": object(json!({"kept": {"type": "string"}}))}))}));
     let definition = |name: &String| {
-        let mut crd = crds::open(name);
+        let mut crd = crds::schemaless(name);
         crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"] = schema.clone();
         crd
     };
-    crds::replace(cluster, &names.iter().map(definition).collect::<Vec<_>>());
+    crds::create_or_replace(cluster, &names.iter().map(definition).collect::<Vec<_>>());
     let kind = |name: &String| {
         let entry =
             json!({"group": "example.org", "version": "v1", "kind": name, "plural": crds::plural(name)});

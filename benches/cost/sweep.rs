@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use harness::{LIST_WINDOW, MAP_WINDOW, Side, crds, merged, until_within, windowed};
+use harness::{LIST_WINDOW, MAP_WINDOW, Side, crds, merged, mysql_v2_with_window, until_within};
 use serde_json::Value;
 
 use crate::gauges::{api_server_cpu_seconds, pod_cpu_seconds, seconds};
@@ -28,7 +28,7 @@ fn round(count: usize, object: impl Fn(&str) -> Value) -> Round {
     store(&plain.api, &object(LIST_WINDOW), count);
     store(&cluster.api, &object(MAP_WINDOW), count);
     let release = install(&cluster);
-    release.leader();
+    release.leader_index();
     assert_eq!(plain.api.list("MySQLv2").len(), count);
     settle(&[&plain, &cluster]);
 
@@ -36,7 +36,7 @@ fn round(count: usize, object: impl Fn(&str) -> Value) -> Round {
     let new_crd = crds::affected(Side::After).filter(|crd| crd["spec"]["names"]["kind"] == "MySQLv2");
     let before = (api_server_cpu_seconds(&cluster), pod_cpu_seconds(&release));
     let swept = seconds(|| {
-        crds::replace(&cluster, new_crd);
+        crds::create_or_replace(&cluster, new_crd);
         until_within(PATIENCE, "the sweep ends", || release.logs().contains(r#""message":"swept""#));
     });
     let (api_server_cpu, server_cpu) =
@@ -54,7 +54,7 @@ pub fn run(table: &mut Table) {
         let object = |window: &str| {
             let status =
                 if in_status { format!("{{atProvider: {{updates: {window}}}}}") } else { "null".into() };
-            merged(windowed("a", window), &format!("status: {status}"))
+            merged(mysql_v2_with_window("a", window), &format!("status: {status}"))
         };
         for (count, rounds) in LOADS {
             let rounds: Vec<_> = (0..rounds).map(|_| round(count, object)).collect();

@@ -10,7 +10,9 @@ use axum::routing::post;
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use futures::future::{join_all, try_join_all};
-use harness::{MAP_WINDOW, NAMESPACE, Process, RUNTIME, SERVICE_HOST, Side, until, url, windowed, yaml};
+use harness::{
+    MAP_WINDOW, NAMESPACE, Process, RUNTIME, SERVICE_HOST, Side, mysql_v2_with_window, until, url, yaml,
+};
 use hyper_util::rt::TokioTimer;
 use k8s_openapi::ByteString;
 use serde_json::json;
@@ -100,7 +102,7 @@ pub fn run(table: &mut Table) {
     // As the API server would send it, with defaults and managedFields.
     let mut object = cluster
         .api
-        .send("POST", &format!("{}?dryRun=All", url("MySQLv2")), Some(&windowed("a", MAP_WINDOW)))
+        .send("POST", &format!("{}?dryRun=All", url("MySQLv2")), Some(&mysql_v2_with_window("a", MAP_WINDOW)))
         .unwrap();
     object["spec"]["forProvider"]["updates"] = yaml(MAP_WINDOW);
     let body =

@@ -25,7 +25,7 @@ fn rotations_and_a_shutdown_fail_no_request() {
     std::thread::scope(|scope| {
         let stream = scope.spawn(|| {
             let (path, manifest) =
-                (format!("{}/steady?dryRun=All", url("MySQLv2")), windowed("steady", MAP_WINDOW));
+                (format!("{}/steady?dryRun=All", url("MySQLv2")), mysql_v2_with_window("steady", MAP_WINDOW));
             while !done.load(Ordering::Relaxed) && applies.fetch_add(1, Ordering::Relaxed) < MOST_APPLIES {
                 assert_eq!(
                     api.send("APPLY", &path, Some(&manifest)).unwrap()["spec"]["forProvider"]["updates"],
@@ -67,8 +67,8 @@ fn rotations_and_a_shutdown_fail_no_request() {
     with_a_damaged_secret(&scene);
 
     step("The leader is killed, and an alias is edited");
-    assert_eq!(scene.provider.ledger(), ["create orders"]);
-    scene.release.kill_pod(scene.release.leader());
+    assert_eq!(scene.provider.take_ledger(), ["create orders"]);
+    scene.release.kill_pod(scene.release.leader_index());
     scene.release.await_webhook();
     cluster
         .apply("", &merged(old_database("MySQL", "orders"), "spec: {forProvider: {type: g6-standard-2}}"))
@@ -76,7 +76,7 @@ fn rotations_and_a_shutdown_fail_no_request() {
     api.until("MySQL", "orders", "shows the edit", |alias| {
         alias["status"]["atProvider"]["type"] == "g6-standard-2"
     });
-    assert_eq!(scene.provider.ledger(), [r#"change orders type to "g6-standard-2""#]);
+    assert_eq!(scene.provider.take_ledger(), [r#"change orders type to "g6-standard-2""#]);
     without_a_lease(&scene);
 }
 
@@ -157,7 +157,7 @@ fn with_every_replica_down_only_old_shapes_are_refused() {
     cluster.tool("plan --kind Instance").ok().says("Webhook: ready");
     scene.release.kill_all();
 
-    scene.provider.cloud().labelled("orders")["status"] = "updating".into();
+    scene.provider.cloud().database_with_label("orders")["status"] = "updating".into();
     scene.provider.restart(Side::After);
     api.until("MySQLv2", "orders", "gets the provider's status", |it| {
         it["status"]["atProvider"]["status"] == "updating"
@@ -173,10 +173,10 @@ fn with_every_replica_down_only_old_shapes_are_refused() {
     cluster
         .apply("", &cluster.convert(&merged(estate::manifest("logs"), "metadata: {name: more-logs}")))
         .ok();
-    crds::replace(cluster, [&crds::open("XUnrelated")]);
+    crds::create_or_replace(cluster, [&crds::schemaless("XUnrelated")]);
 
     let unanswered = |output: Output| output.exits(1).says("failed calling webhook");
-    unanswered(cluster.apply("", &windowed("new", MAP_WINDOW)));
+    unanswered(cluster.apply("", &mysql_v2_with_window("new", MAP_WINDOW)));
     unanswered(cluster.apply("", &estate::manifest("carts")));
     unanswered(cluster.apply("", &estate::manifest("web")));
     unanswered(cluster.apply("", &estate::manifest("reader")));
@@ -188,7 +188,7 @@ fn with_every_replica_down_only_old_shapes_are_refused() {
             .unwrap_err()
             .contains("failed calling webhook")
     );
-    assert_eq!(provider::undecodable(api, Side::After), None);
+    assert_eq!(provider::decode_error(api, Side::After), None);
     cluster.tool("plan --kind Instance").ok().says("Webhook: not installed, or not reachable");
     cluster
         .tool("migrate --kind Domain --timeout 1s")
@@ -200,7 +200,9 @@ fn with_every_replica_down_only_old_shapes_are_refused() {
     assert!(include_str!("../../docs/runbook.md").contains(command));
     cluster.kubectl(command).ok();
     let path = format!("{}?dryRun=All", url("MySQLv2"));
-    until("writes pass again", || api.send("POST", &path, Some(&windowed("new", LIST_WINDOW))).is_ok());
+    until("writes pass again", || {
+        api.send("POST", &path, Some(&mysql_v2_with_window("new", LIST_WINDOW))).is_ok()
+    });
     assert_eq!(api.get("MySQLv2", "carts")["metadata"]["labels"], json!({"team": "a"}));
     scene.release.upgrade("");
     cluster.apply("", &estate::manifest("web")).denied("group was removed");

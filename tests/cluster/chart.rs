@@ -173,7 +173,7 @@ fn install_upgrade_and_uninstall_with_least_privilege() {
             .lines()
             .all(|line| serde_json::from_str::<Value>(line).unwrap()["level"].is_string())
     );
-    scene.release.leader();
+    scene.release.leader_index();
     let metrics: String = scene.release.pods.lock().unwrap().iter().map(|pod| pod.get("/metrics")).collect();
     for series in [
         r#"findings_total{rule="display-group",severity="warning"} 1"#,

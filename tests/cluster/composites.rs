@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use harness::composite::{Composites, Mode, references, revision_of, run_printed_command};
+use harness::composite::{Composites, Mode, referenced_names, revision_name_of, run_lost_reference_fix};
 use harness::*;
 use serde_json::{Value, json};
 
@@ -55,7 +55,7 @@ fn composite(name: &str) -> Value {
 }
 
 fn pin(composition: &Value) -> Value {
-    json!({"compositionUpdatePolicy": "Manual", "compositionRevisionRef": {"name": revision_of(composition)}})
+    json!({"compositionUpdatePolicy": "Manual", "compositionRevisionRef": {"name": revision_name_of(composition)}})
 }
 
 struct Tenants {
@@ -79,12 +79,14 @@ fn no_change_of_kind_gives_a_composite_a_second_database() {
 impl Tenants {
     fn with_one_switched_before_the_install() -> Self {
         let cluster = ControlPlane::start();
-        crds::write(&cluster, Side::Before);
+        crds::install(&cluster, Side::Before);
         let (composites, provider) =
             (Composites::start(&cluster), Provider::start(&cluster.api, Side::Before));
         cluster.apply("", &estate::list(&[NAMES.map(old_composition), NAMES.map(composite)].concat())).ok();
         let first = |name| {
-            eventually("it has composed", || references(&cluster.api.get("XDatabase", name), "MySQL").pop())
+            eventually("it has composed", || {
+                referenced_names(&cluster.api.get("XDatabase", name), "MySQL").pop()
+            })
         };
         let objects: BTreeMap<_, _> = NAMES.into_iter().map(|name| (name, first(name))).collect();
         for object in objects.values() {
@@ -92,7 +94,7 @@ impl Tenants {
                 provider::condition(it, "Ready")["status"] == "True"
             });
         }
-        assert_eq!(provider.ledger().len(), NAMES.len());
+        assert_eq!(provider.take_ledger().len(), NAMES.len());
         // Under Crossplane 2 now, with an object that has a random name.
         let settings = cluster.api.get("XDatabase", "inherited")["spec"].take();
         let moved = json!({"crossplane": settings, "compositionRef": null, "compositionRevisionRef": null, "resourceRefs": null});
@@ -104,7 +106,7 @@ impl Tenants {
         cluster.api.until("MySQLv2", &objects["doubled"], "is ready", |it| {
             provider::condition(it, "Ready")["status"] == "True"
         });
-        assert_eq!(provider.ledger(), ["create doubled"]);
+        assert_eq!(provider.take_ledger(), ["create doubled"]);
         Self {
             composites,
             scene: Scene { release: Release::install(&cluster, ""), provider, cluster },
@@ -118,7 +120,7 @@ impl Tenants {
 
     fn assert_stopped(&self, name: &str) {
         self.composites.await_failure(name, "second database");
-        assert_eq!(self.scene.provider.ledger(), [""; 0]);
+        assert_eq!(self.scene.provider.take_ledger(), [""; 0]);
     }
 
     fn assert_refused(&self, name: &str) {
@@ -170,11 +172,11 @@ impl Tenants {
                 assert_blocked(&report, "MySQL", &self.objects[name], "lost-reference", "migrate");
             }
         }
-        assert_eq!(self.scene.provider.ledger(), [""; 0]);
+        assert_eq!(self.scene.provider.take_ledger(), [""; 0]);
 
         step("The user deletes the empty one, and it does not come back");
         cluster.kubectl(&format!("delete mysqlv2 {doubled}")).ok();
-        assert_eq!(self.scene.provider.ledger(), ["delete doubled"]);
+        assert_eq!(self.scene.provider.take_ledger(), ["delete doubled"]);
         self.assert_stopped("doubled");
     }
 
@@ -183,7 +185,7 @@ impl Tenants {
         step("A Job that may not edit composites prints the command");
         let report = release.run_job("--set migrator.format=json").exits(1).json();
         for name in ["accepted", "inherited"] {
-            run_printed_command(cluster, &report, &self.objects[name]);
+            run_lost_reference_fix(cluster, &report, &self.objects[name]);
             self.assert_composes(name, "MySQLv2");
         }
 
@@ -200,7 +202,7 @@ impl Tenants {
         used.sort_by_key(|of| of["kind"].to_string());
         let ends: Vec<_> = used.iter().map(|of| json!([of["kind"], of["resourceRef"]["name"]])).collect();
         assert_eq!(ends, ["MySQL", "MySQLv2"].map(|kind| json!([kind, self.objects["used"]])));
-        assert_eq!(provider.ledger(), [""; 0]);
+        assert_eq!(provider.take_ledger(), [""; 0]);
     }
 
     fn convert_and_release(&self) {
@@ -212,20 +214,21 @@ impl Tenants {
         self.composites.await_failure("legacy", "cannot change the kind");
         release.run_job_again().ok();
         for (name, object) in &self.objects {
-            let alias = cluster.api.until("MySQL", object, "is released", |it| phase(it) == "released");
+            let alias =
+                cluster.api.until("MySQL", object, "is released", |it| handover_phase(it) == "released");
             let id = |object| annotation(object, "crossplane.io/external-name").to_owned();
             assert_eq!(id(&cluster.api.get("MySQLv2", object)), id(&alias));
             self.assert_composes(name, "MySQLv2");
         }
         assert_eq!(cluster.api.list("MySQLv2").len(), NAMES.len());
         cluster.tool(&format!("finish --backup {}", cluster.dir().join("last.json").display())).ok();
-        assert_eq!(provider.ledger(), [""; 0]);
+        assert_eq!(provider.take_ledger(), [""; 0]);
     }
 
     fn assert_composes(&self, name: &str, kind: &str) {
         let wanted = [self.objects[name].as_str()];
         self.scene.cluster.api.until("XDatabase", name, "is in step with its first object", |it| {
-            references(it, kind) == wanted && provider::condition(it, "Synced")["status"] == "True"
+            referenced_names(it, kind) == wanted && provider::condition(it, "Synced")["status"] == "True"
         });
     }
 }

@@ -22,7 +22,7 @@ fn kubeconfig(cluster: &ControlPlane, changes: &Value, user: Option<Value>) -> S
 }
 
 fn status(cluster: &ControlPlane, variables: &[(&str, &str)]) -> Output {
-    Output::from(cluster.command(binary()).arg("status").envs(variables.to_vec()).output().unwrap()).shown()
+    Output::from(cluster.command(binary()).arg("status").envs(variables.to_vec()).output().unwrap()).printed()
 }
 
 #[track_caller]

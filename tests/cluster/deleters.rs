@@ -92,7 +92,7 @@ impl Deleter {
             }
             Self::KubectlPrune => prune_with_kubectl(cluster, name),
             Self::KubectlDelete => cluster.kubectl(&format!("delete {} {name}", crds::name(kind))),
-            Self::Prune(tool) if tool.skips(&cluster.api.get(kind, name)) => return None,
+            Self::Prune(tool) if tool.is_exempt_from_pruning(&cluster.api.get(kind, name)) => return None,
             Self::Prune(tool) | Self::PruneIgnoringMarks(tool) => {
                 return tool.prune(&cluster.api, kind, name).err().map(|failure| failure.to_string());
             }
@@ -125,7 +125,7 @@ impl Stage {
     }
 
     fn manifest(self, name: &str) -> Value {
-        if self == Self::Released { windowed(name, "null") } else { old_database("MySQL", name) }
+        if self == Self::Released { mysql_v2_with_window(name, "null") } else { old_database("MySQL", name) }
     }
 
     /// The two databases that are meant to go at this stage: one with its composite, and one by the annotation.
@@ -181,7 +181,7 @@ impl Table {
     fn new() -> Self {
         let scene = Scene::new("--set replicas=1,drain=0s");
         let (cluster, api) = (&scene.cluster, &scene.cluster.api);
-        crds::replace(cluster, [&crds::open("XDatabase")]);
+        crds::create_or_replace(cluster, [&crds::schemaless("XDatabase")]);
         cluster.start_garbage_collector();
         for (name, deleter) in DELETERS {
             if let Deleter::HelmRollback(apply) = deleter {
@@ -193,7 +193,7 @@ impl Table {
             compose(api, &old_database("MySQL", &composed), false);
             api.create(&old_database("MySQL", &unwanted));
         }
-        assert_eq!(scene.provider.ledger().len(), DELETERS.len() + 2 * MANAGED_STAGES.len());
+        assert_eq!(scene.provider.take_ledger().len(), DELETERS.len() + 2 * MANAGED_STAGES.len());
         let secrets = DELETERS.into_iter().map(|(name, _)| (name, api.get("Secret", name))).collect();
         Self { scene, secrets }
     }
@@ -208,12 +208,12 @@ impl Table {
             api.until(stage.managing_kind(), name, "has the prune exemptions", has_prune_exemptions);
             match stage {
                 Stage::Forwarding => drop(api.until("MySQL", name, "is a plain alias", |alias| {
-                    phase(alias) == "forwarding" && !has_prune_exemptions(alias)
+                    handover_phase(alias) == "forwarding" && !has_prune_exemptions(alias)
                 })),
                 Stage::Released => until("the alias is released or gone", || {
-                    api.find("MySQL", name).is_none_or(|alias| phase(&alias) == "released")
+                    api.find("MySQL", name).is_none_or(|alias| handover_phase(&alias) == "released")
                 }),
-                Stage::MidHandover => assert_eq!(phase(&api.get("MySQL", name)), "adopting"),
+                Stage::MidHandover => assert_eq!(handover_phase(&api.get("MySQL", name)), "adopting"),
                 Stage::BeforeTheUpgrade | Stage::Upgraded => {}
             }
         }
@@ -261,7 +261,7 @@ impl Table {
     fn assert_nothing_is_lost(&self) {
         let Scene { cluster, provider, .. } = &self.scene;
         cluster.await_garbage_collection();
-        assert_eq!(provider.ledger(), [""; 0]);
+        assert_eq!(provider.take_ledger(), [""; 0]);
         for (name, was) in &self.secrets {
             let now = cluster.api.get("Secret", name);
             assert_eq!(
@@ -277,7 +277,7 @@ impl Table {
         let ([composed, unwanted], kind) = (stage.unwanted(), stage.managing_kind());
         cluster.api.delete("XDatabase", &composed);
         until("the composed database is gone", || cluster.api.find(kind, &composed).is_none());
-        assert_eq!(provider.ledger(), [format!("delete {composed}")]);
+        assert_eq!(provider.take_ledger(), [format!("delete {composed}")]);
 
         let id = annotation(&cluster.api.get(kind, &unwanted), "crossplane.io/external-name").to_owned();
         let target = format!("{} {unwanted}", crds::name(kind));
@@ -288,7 +288,7 @@ impl Table {
             .says(&format!("kubectl annotate {target} {ALLOW_DELETION}"));
         cluster.kubectl(&format!("annotate {target} {ALLOW_DELETION}")).ok();
         cluster.kubectl(&format!("delete {target} --timeout=2m")).ok();
-        assert_eq!(provider.ledger(), [format!("delete {unwanted}")]);
+        assert_eq!(provider.take_ledger(), [format!("delete {unwanted}")]);
     }
 
     fn play_unprotected(&self) {
@@ -306,7 +306,7 @@ impl Table {
         }
         until("every successor is gone", || cluster.api.list("MySQLv2").is_empty());
         let (mut ledger, mut expected) =
-            (provider.ledger(), DELETERS.map(|(name, _)| format!("delete {name}")));
+            (provider.take_ledger(), DELETERS.map(|(name, _)| format!("delete {name}")));
         ledger.sort();
         expected.sort();
         assert_eq!(ledger, expected);

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use harness::composite::{Composites, Mode, references};
+use harness::composite::{Composites, Mode, referenced_names};
 use harness::source::GitOps;
 use harness::syncs::{Sync, argo_cd_sees_drift, is_tracked, store_app};
 use harness::*;
@@ -16,7 +16,7 @@ fn old(name: &str) -> Value {
 }
 
 fn new(name: &str) -> Value {
-    windowed(name, "null")
+    mysql_v2_with_window(name, "null")
 }
 
 /// Returns the UID of the database's Secret.
@@ -24,7 +24,7 @@ fn deliver(scene: &Scene, sync: Sync, manifest: &Value) -> Value {
     let name = manifest["metadata"]["name"].as_str().unwrap();
     sync.run(&scene.cluster, manifest).unwrap();
     scene.ready("MySQL", name);
-    assert_eq!(scene.provider.ledger(), [format!("create {name}")]);
+    assert_eq!(scene.provider.take_ledger(), [format!("create {name}")]);
     secret(scene, name)
 }
 
@@ -82,7 +82,7 @@ fn an_early_switch_under_argo_cd_waits_and_completes_after_migrate() {
     waits();
     cluster.tool("migrate").ok();
     sync_until_done(&scene, Sync::ArgoCd, &new("shop"));
-    assert_eq!((secret(&scene, "shop"), scene.provider.ledger()), (uid, vec![]));
+    assert_eq!((secret(&scene, "shop"), scene.provider.take_ledger()), (uid, vec![]));
 }
 
 #[test]
@@ -107,13 +107,14 @@ fn recover_keeps_the_id_and_brings_the_secret_back_while_a_tool_is_syncing() {
             ]),
         )
         .ok();
-    let composed = eventually("it has composed", || references(&api.get("XDatabase", "x"), "MySQL").pop());
+    let composed =
+        eventually("it has composed", || referenced_names(&api.get("XDatabase", "x"), "MySQL").pop());
     scene.ready("MySQL", &composed);
-    assert_eq!(scene.provider.ledger(), ["create composed"]);
+    assert_eq!(scene.provider.take_ledger(), ["create composed"]);
     cluster.tool("recover").exits(1).says("The provider is not upgraded");
 
     scene.switch_to(Side::After);
-    scene.provider.cloud().labelled("resized")["type"] = "g6-standard-2".into();
+    scene.provider.cloud().database_with_label("resized")["type"] = "g6-standard-2".into();
     let names = ["switched", "reverted", "resized", &composed];
     let ids = names.map(|name| annotation(&api.get("MySQL", name), ID).to_owned());
     cluster.kubectl(&format!("annotate mysql --all {ALLOW_DELETION}")).ok();
@@ -133,14 +134,14 @@ fn recover_keeps_the_id_and_brings_the_secret_back_while_a_tool_is_syncing() {
     cluster.tool("recover --kind MySQL --name resized").ok();
     sync_until_done(&scene, Sync::ArgoCd, &new("switched"));
     sync_until_done(&scene, Sync::ArgoCd, &old("reverted"));
-    api.until("MySQL", "reverted", "is an alias", |it| phase(it) == "forwarding");
+    api.until("MySQL", "reverted", "is an alias", |it| handover_phase(it) == "forwarding");
     composites.await_success("x");
-    assert_eq!(references(&api.get("XDatabase", "x"), "MySQL"), [composed.as_str()]);
+    assert_eq!(referenced_names(&api.get("XDatabase", "x"), "MySQL"), [composed.as_str()]);
     for (name, id) in names.into_iter().zip(ids) {
         let successor = api.until("MySQLv2", name, "is protected", has_prune_exemptions);
         assert_eq!((annotation(&successor, ID), annotation(&successor, "crossplane.io/paused")), (&*id, ""));
     }
-    assert_eq!((api.list("Secret").len(), scene.provider.ledger()), (4, vec![]));
+    assert_eq!((api.list("Secret").len(), scene.provider.take_ledger()), (4, vec![]));
 }
 
 #[test]
@@ -162,7 +163,7 @@ fn a_revert_keeps_the_database_and_its_edits_where_git_has_options_of_its_own() 
         sync_until_done(&scene, sync, &merged(old(name), OWN));
         sync.run(cluster, &merged(merged(old(name), OWN), "spec: {forProvider: {clusterSize: 3}}")).unwrap();
         api.until("MySQLv2", name, "has the edit", |it| it["spec"]["forProvider"]["clusterSize"] == 3);
-        assert_eq!(scene.provider.ledger(), [format!("change {name} clusterSize to 3")]);
+        assert_eq!(scene.provider.take_ledger(), [format!("change {name} clusterSize to 3")]);
     }
     assert_eq!(apps.map(|(name, _)| secret(&scene, name)), uids);
 }
@@ -187,21 +188,21 @@ fn a_replace_keeps_the_external_name_or_is_refused() {
     cluster.tool("migrate").ok();
     replace(old("shop")).unwrap();
     replace(new("shop")).unwrap();
-    api.until("MySQL", "shop", "is released", |it| phase(it) == "released");
+    api.until("MySQL", "shop", "is released", |it| handover_phase(it) == "released");
     scene.release.kill_all();
     let error = replace(new("shop")).unwrap_err();
     assert!(error.contains("failed calling webhook"), "{error}");
-    assert_eq!(scene.provider.ledger(), [""; 0]);
+    assert_eq!(scene.provider.take_ledger(), [""; 0]);
 }
 
 #[test]
 fn plan_and_status_name_the_apps_that_will_drift_or_be_held_up() {
     let cluster = ControlPlane::start();
-    crds::write(&cluster, Side::Before);
+    crds::install(&cluster, Side::Before);
     let named = |manifest, name: &str| merged(manifest, &format!("metadata: {{name: {name}}}"));
     let own_options = "metadata: {annotations: {argocd.argoproj.io/sync-options: Validate=false}}";
     let shop = [
-        windowed("shop", MAP_WINDOW),
+        mysql_v2_with_window("shop", MAP_WINDOW),
         named(estate::manifest("web"), "shop"),
         merged(old("shop"), own_options),
     ];
@@ -211,7 +212,7 @@ fn plan_and_status_name_the_apps_that_will_drift_or_be_held_up() {
     Sync::Flux.apply(&cluster, &named(estate::manifest("web"), "blog")).unwrap();
     let findings = |kind, name| {
         let plan = cluster.tool("plan --format json").json();
-        let findings = entry(&plan, kind, name)["findings"].as_array().unwrap().iter();
+        let findings = report_entry(&plan, kind, name)["findings"].as_array().unwrap().iter();
         findings.map(Value::to_string).collect::<Vec<_>>().join("\n")
     };
     let expect = |findings: String, parts: &[&str]| {
@@ -253,8 +254,9 @@ fn plan_and_status_name_the_apps_that_will_drift_or_be_held_up() {
 fn finish_tells_a_converted_source_from_an_unconverted_one() {
     let scene = Scene::new(&format!("{ONE_POD},removedFields=convert"));
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
-    let of_flux = [windowed("carts", MAP_WINDOW), estate::manifest("web"), estate::manifest("reader")];
-    let of_argo = [windowed("search", MAP_WINDOW), estate::manifest("site")];
+    let of_flux =
+        [mysql_v2_with_window("carts", MAP_WINDOW), estate::manifest("web"), estate::manifest("reader")];
+    let of_argo = [mysql_v2_with_window("search", MAP_WINDOW), estate::manifest("site")];
     for manifest in of_flux.iter().chain([&estate::manifest("logs")]) {
         Sync::Flux.apply(cluster, manifest).unwrap();
     }
@@ -303,14 +305,18 @@ fn finish_leaves_an_alias_that_an_app_declares_and_webhooks_that_an_app_would_pu
     // Git has both kinds.
     Sync::ArgoCd.apply(cluster, &new("shop")).unwrap();
     store_app(cluster, &application("shop", &[old("shop"), new("shop")]));
-    api.until("MySQL", "shop", "is released", |it| phase(it) == "released");
+    api.until("MySQL", "shop", "is released", |it| handover_phase(it) == "released");
     let report = cluster.tool("finish --ignore-sources --format json").exits(1).json();
     assert_blocked(&report, "Application", "shop", "alias-declared", "take the manifest out");
     store_app(cluster, &application("shop", &[new("shop")]));
 
     // The real Argo CD counts this among the chart's objects, and a prune of it is refused.
     let window = format!("/api/v1/namespaces/{NAMESPACE}/configmaps/linode-migrate-window");
-    assert!(GitOps::ArgoCd.skips(&eventually("the window is open", || api.send("GET", &window, None).ok())));
+    assert!(
+        GitOps::ArgoCd.is_exempt_from_pruning(&eventually("the window is open", || api
+            .send("GET", &window, None)
+            .ok()))
+    );
 
     let id = "ours:admissionregistration.k8s.io/MutatingWebhookConfiguration:default/linode-migrate";
     let tracked = json!({"metadata": {"annotations": {"argocd.argoproj.io/tracking-id": id}}});

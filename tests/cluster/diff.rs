@@ -53,7 +53,7 @@ fn diff_shows_what_an_edit_of_the_sources_would_change_at_linode() {
     cluster.helm(&format!("install orders {chart}")).ok();
     cluster.apply("", &private).ok();
     cluster.apply("", &object("CANARY-1")).ok();
-    assert_eq!(scene.provider.ledger().len(), 2);
+    assert_eq!(scene.provider.take_ledger().len(), 2);
     diff("").exits(0).says("3 unchanged.");
 
     step("A chart under another release's name leaves its database without a source");
@@ -97,15 +97,15 @@ fn diff_shows_what_an_edit_of_the_sources_would_change_at_linode() {
         .says("spec.forProvider.updates.dayOfWeek: 7 -> 6");
     let report = diff("--format json").exits(1).json();
     assert_eq!(
-        entry(&report, "MySQLv2", "orders")["changes"],
+        report_entry(&report, "MySQLv2", "orders")["changes"],
         json!([
             {"path": "spec.forProvider.updates.dayOfWeek", "live": 7, "source": 6},
             {"path": "spec.deletionPolicy", "live": "Orphan", "source": "Delete"},
         ])
     );
-    assert_eq!(entry(&report, "Object", "page")["changes"][0]["path"], "spec.forProvider.content");
+    assert_eq!(report_entry(&report, "Object", "page")["changes"][0]["path"], "spec.forProvider.content");
     assert!(!format!("{}{report}", text.stdout).contains("CANARY"));
-    assert_eq!((stored(), scene.provider.ledger()), (before, Vec::new()));
+    assert_eq!((stored(), scene.provider.take_ledger()), (before, Vec::new()));
 
     edit("chart/templates/db.yaml", ".Release.Name }}", ".Release.Name }");
     diff("").exits(2).says("nothing was compared").says("cannot be rendered");

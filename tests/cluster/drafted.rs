@@ -27,7 +27,7 @@ fn a_draft_runs_the_whole_window_and_back() {
     let patch = |name: &str, patch: &str| {
         cluster.api.send("PATCH", &format!("{POOLS}/{name}"), Some(&yaml(patch))).unwrap()
     };
-    crds::replace(&cluster, &documents(FLEET_OLD));
+    crds::create_or_replace(&cluster, &documents(FLEET_OLD));
     cluster.apply("--server-side", POOL).ok();
     patch("web/status", "status: {atProvider: {network: [{legacy: seen, rules: [{target: [{host: a}]}]}]}}");
     let undecided = POOL
@@ -47,7 +47,7 @@ fn a_draft_runs_the_whole_window_and_back() {
     assert_blocked(&plan(), "Pool", "old", "remove-legacy", "--accept remove-legacy");
 
     step("The upgrade converts what is stored, and holds what needs a choice");
-    crds::replace(&cluster, &documents(FLEET_NEW));
+    crds::create_or_replace(&cluster, &documents(FLEET_NEW));
     let said = release.run_job_again().exits(1);
     assert!(
         !(said.stdout + &said.stderr + &release.logs() + &get("old")["metadata"].to_string())
@@ -70,14 +70,14 @@ fn a_draft_runs_the_whole_window_and_back() {
         .denied("owner is not set");
 
     step("A downgrade and a rollback give back the objects as they were");
-    crds::replace(&cluster, &documents(FLEET_OLD));
+    crds::create_or_replace(&cluster, &documents(FLEET_OLD));
     cluster.tool("rollback").ok();
     let after = get("web");
     assert_eq!([&after["spec"], &after["status"]], [&before["spec"], &before["status"]]);
     assert_eq!(get("old")["spec"]["forProvider"]["phrase"], "open-sesame");
 
     step("With the choices made, the second attempt finishes");
-    crds::replace(&cluster, &documents(FLEET_NEW));
+    crds::create_or_replace(&cluster, &documents(FLEET_NEW));
     cluster.tool("migrate").exits(1).says("phraseSecretRef");
     patch(
         "old",
@@ -127,7 +127,7 @@ fn an_early_release_goes_through_the_earlier_pack() {
         "{{x-kubernetes-validations: null, properties: {{initProvider: null, managementPolicies: null, managementPolicy: {policy}}}}}"
     );
     *spec = merged(spec.take(), &changes);
-    crds::replace(&cluster, [&early]);
+    crds::create_or_replace(&cluster, [&early]);
     let domain = "{apiVersion: domain.linode.upbound.io/v1alpha1, kind: Domain, metadata: {name: seen},
                    spec: {managementPolicy: ObserveOnly, forProvider: {domain: example.org, type: master}}}";
     let before = cluster.api.create(&yaml(domain));
@@ -136,12 +136,12 @@ fn an_early_release_goes_through_the_earlier_pack() {
     let pack = folder.run("rules show --pack provider-linode-v0.0.29").ok().stdout;
     let (release, _) = install(&cluster, &folder, &pack, "");
     until("the bridge is live", || cluster.tool("status").stdout.contains("ready"));
-    crds::replace(&cluster, [later]);
+    crds::create_or_replace(&cluster, [later]);
     release.run_job_again().ok();
     let spec = &cluster.api.get("Domain", "seen")["spec"];
     assert_eq!([&spec["managementPolicies"], &spec["managementPolicy"]], [&json!(["Observe"]), &Value::Null]);
 
-    crds::replace(&cluster, [&early]);
+    crds::create_or_replace(&cluster, [&early]);
     cluster.tool("rollback").ok();
     assert_eq!(cluster.api.get("Domain", "seen")["spec"], before["spec"]);
 }
@@ -177,7 +177,7 @@ fn dry_runs(
         }
         // No provider is there to convert, and a dry run of a create needs none.
         let crd = merged(yaml(&text), "spec: {conversion: null}");
-        crds::replace(cluster, [&crd]);
+        crds::create_or_replace(cluster, [&crd]);
         let scope = if crd["spec"]["scope"] == "Namespaced" { "namespaces/default/" } else { "" };
         for (number, object) in own {
             let (version, plural) =

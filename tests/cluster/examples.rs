@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-use harness::{ControlPlane, MAP_WINDOW, Release, Side, crds, old_database, step, until, windowed};
+use harness::{
+    ControlPlane, MAP_WINDOW, Release, Side, crds, mysql_v2_with_window, old_database, step, until,
+};
 
 const STRICT: &str = "--dry-run=server --validate=strict";
 
@@ -35,7 +37,7 @@ fn examples() -> BTreeMap<String, String> {
         ("server.yaml", format!("{SERVER}    group: web\n")),
         ("mysql.json", old_database("MySQL", "orders").to_string()),
         ("postgresql.json", old_database("PostgreSQL", "billing").to_string()),
-        ("window.json", windowed("events", MAP_WINDOW).to_string()),
+        ("window.json", mysql_v2_with_window("events", MAP_WINDOW).to_string()),
     ];
     own.into_iter().map(|(name, text)| (name.to_owned(), text)).collect()
 }
@@ -43,7 +45,7 @@ fn examples() -> BTreeMap<String, String> {
 /// Each side has a cluster of its own, so that no request can meet a schema that is on its way out.
 fn cluster_on(side: Side) -> std::sync::Arc<ControlPlane> {
     let cluster = ControlPlane::start();
-    crds::replace(&cluster, crds::all(side));
+    crds::create_or_replace(&cluster, crds::all(side));
     cluster
 }
 
@@ -91,7 +93,7 @@ fn examples_that_the_old_crds_accept_convert_to_ones_that_the_new_accept() {
     let is_dropped = |crd: &&serde_json::Value| {
         ["MySQL", "PostgreSQL"].iter().any(|it| crd["spec"]["names"]["kind"] == *it)
     };
-    crds::replace(&after, crds::all(Side::Before).iter().filter(is_dropped));
+    crds::create_or_replace(&after, crds::all(Side::Before).iter().filter(is_dropped));
     let _release = Release::install(&after, "--set replicas=1");
     for (name, text) in waiting {
         until(&format!("{name} applies"), || after.apply(STRICT, text).code == 0);

@@ -20,7 +20,7 @@ fn protected_databases(scene: &Scene, manifests: &[Value]) {
         let (kind, name) = (stored["kind"].as_str().unwrap(), stored["metadata"]["name"].as_str().unwrap());
         scene.cluster.api.until(kind, name, "is protected", has_prune_exemptions);
     }
-    scene.provider.ledger();
+    scene.provider.take_ledger();
 }
 
 #[test]
@@ -52,10 +52,12 @@ fn a_release_that_cannot_decode_stops_everything_and_leaks_nothing() {
 
     step("No new database is admitted, under either kind");
     let refusal = "without recording the ID";
-    until("the server knows", || cluster.apply("--dry-run=server", &windowed("new", "null")).code != 0);
-    cluster.apply("", &windowed("new", "null")).denied(refusal);
+    until("the server knows", || {
+        cluster.apply("--dry-run=server", &mysql_v2_with_window("new", "null")).code != 0
+    });
+    cluster.apply("", &mysql_v2_with_window("new", "null")).denied(refusal);
     cluster.apply("", &old_database("PostgreSQL", "new")).denied(refusal);
-    assert_eq!(scene.provider.ledger(), [""; 0]);
+    assert_eq!(scene.provider.take_ledger(), [""; 0]);
 
     step("The way back removes the copies");
     cluster.tool("rollback --dry-run").ok();
@@ -69,7 +71,9 @@ fn a_release_that_cannot_decode_stops_everything_and_leaks_nothing() {
     run("migrate");
     scene.provider.cloud().faults.cannot_decode = false;
     scene.provider.restart(Side::After);
-    until("it is lifted", || cluster.apply("--dry-run=server", &windowed("new", "null")).code == 0);
+    until("it is lifted", || {
+        cluster.apply("--dry-run=server", &mysql_v2_with_window("new", "null")).code == 0
+    });
     cluster.tool("migrate").ok().says("3 forwarding");
     assert_eq!(api.find("MySQLv2", TRIAL_COPY), None);
 
@@ -95,13 +99,13 @@ fn a_release_that_cannot_decode_stops_everything_and_leaks_nothing() {
     for output in outputs {
         assert!(!output.contains(CANARY), "{output}");
     }
-    assert_eq!(scene.provider.ledger(), [""; 0]);
+    assert_eq!(scene.provider.take_ledger(), [""; 0]);
 
     step("What the refusal prevents: with no server, the ID is lost");
     for collection in ["mutating", "validating"] {
         cluster.kubectl(&format!("delete {collection}webhookconfiguration linode-migrate")).ok();
     }
-    until("it is admitted", || cluster.apply("", &windowed("lost", "null")).code == 0);
+    until("it is admitted", || cluster.apply("", &mysql_v2_with_window("lost", "null")).code == 0);
     until("it is created", || scene.provider.cloud().ledger == ["create lost"]);
     let lost =
         api.until("MySQLv2", "lost", "fails", |it| provider::condition(it, "Synced")["status"] == "False");
@@ -152,16 +156,16 @@ fn each_fault_has_its_own_remedy_and_a_slow_look_ends() {
     cloud.faults.bad_tokens.remove("default");
     cloud.databases.remove(&gone);
     cloud.faults.errors.insert(broken, format!("[500] {CANARY}"));
-    cloud.labelled("d-suspended")["status"] = "suspended".into();
+    cloud.database_with_label("d-suspended")["status"] = "suspended".into();
     drop(cloud);
     let report = migrate("--observe-timeout 6s");
     assert_blocked(&report, "MySQL", "a-gone", "stale-id", "If it is gone");
     assert_blocked(&report, "MySQL", "b-broken", "not-observed", "kubectl get events");
     assert_blocked(&report, "MySQL", "c-locked", "bad-token", "Put a valid token");
     assert_blocked(&report, "MySQL", "d-suspended", "suspended", "Resume it");
-    assert_eq!(entry(&report, "MySQL", "e-fine")["state"], "forwarding");
+    assert_eq!(report_entry(&report, "MySQL", "e-fine")["state"], "forwarding");
     assert!(!report.to_string().contains(CANARY));
-    let fix = entry(&report, "MySQL", "b-broken")["findings"][0]["fix"].as_str().unwrap();
+    let fix = report_entry(&report, "MySQL", "b-broken")["findings"][0]["fix"].as_str().unwrap();
     cluster.paste(fix.split('`').nth(1).unwrap()).ok().says(CANARY);
 
     step("A slow look is left to end");
@@ -175,12 +179,12 @@ fn each_fault_has_its_own_remedy_and_a_slow_look_ends() {
     assert!(!annotation(&seen, "linode-migrate/predecessor").contains("asked"), "{seen:#}");
     assert_eq!(eventually("the run ends", || run.exit_code()), 0, "{}", run.log());
     provider.cloud().latency = Duration::ZERO;
-    assert_eq!(provider.ledger(), [""; 0]);
+    assert_eq!(provider.take_ledger(), [""; 0]);
 
     step("A downgrade would leave these unmanaged");
     cluster.apply("", &cluster.convert(&old_database("PostgreSQL", "slow"))).ok();
-    api.until("PostgreSQL", "slow", "is released", |old| phase(old) == "released");
-    scene.database(&windowed("native", "null"), "");
+    api.until("PostgreSQL", "slow", "is released", |old| handover_phase(old) == "released");
+    scene.database(&mysql_v2_with_window("native", "null"), "");
     let report = cluster.tool("rollback --dry-run --format json").exits(1).json();
     assert_blocked(&report, "PostgreSQLv2", "slow", "left-unmanaged", "Go back to `kind: PostgreSQL`");
     assert_blocked(&report, "MySQLv2", "native", "left-unmanaged", "apply a MySQL with another name");
@@ -190,5 +194,5 @@ fn each_fault_has_its_own_remedy_and_a_slow_look_ends() {
         .kubectl(r#"patch mysqlv2 native --type=merge -p {"spec":{"managementPolicies":["Observe"]}}"#)
         .ok();
     until("both remedies have worked", || cluster.tool("rollback --dry-run").code == 0);
-    assert_eq!(provider.ledger(), ["create native"]);
+    assert_eq!(provider.take_ledger(), ["create native"]);
 }

@@ -13,15 +13,15 @@ const COPIES: usize = 20;
 /// A cluster whose controller never leads, so that every write is the migrator's own.
 fn scene() -> (Scene, Proxy) {
     let cluster = ControlPlane::start();
-    crds::write(&cluster, Side::Before);
-    crds::replace(&cluster, [&crds::open("Usage")]);
+    crds::install(&cluster, Side::Before);
+    crds::create_or_replace(&cluster, [&crds::schemaless("Usage")]);
     let provider = Provider::start(&cluster.api, Side::Before);
     let release = Release::without_pods(&cluster, "--set replicas=1,migrator.enabled=true");
     release.hold_lease(3600);
     release.roll_out();
     let proxy = Proxy::start(&cluster);
     cluster.api.create(&merged(
-        windowed("shaped", MAP_WINDOW),
+        mysql_v2_with_window("shaped", MAP_WINDOW),
         "metadata: {annotations: {crossplane.io/paused: 'true'}}",
     ));
     (Scene { release, provider, cluster }, proxy)
@@ -61,7 +61,7 @@ fn end_state(api: &Api, name: &str) -> String {
 
 fn assert_promise(scene: &Scene, name: &str) {
     let api = &scene.cluster.api;
-    assert_eq!(scene.provider.ledger(), [""; 0]);
+    assert_eq!(scene.provider.take_ledger(), [""; 0]);
     let objects: Vec<_> = ["MySQL", "MySQLv2"].iter().filter_map(|kind| api.find(kind, name)).collect();
     let is_active = |it: &&Value| {
         annotation(it, "crossplane.io/paused") != "true"
@@ -81,7 +81,7 @@ fn assert_promise(scene: &Scene, name: &str) {
 /// With no controller at work, the provider can start only after the command has reshaped its objects.
 fn switch(scene: &Scene, side: Side, command: &str) {
     scene.provider.stop();
-    crds::write(&scene.cluster, side);
+    crds::install(&scene.cluster, side);
     scene.cluster.tool(&format!("{command} --kind=MySQLv2,PostgreSQLv2")).ok();
     scene.provider.restart(side);
 }
@@ -119,7 +119,7 @@ fn a_run_cut_off_after_any_write_ends_the_same_when_repeated() {
         store(api, name);
     }
     await_ready(&scene);
-    assert_eq!(scene.provider.ledger().len(), COPIES);
+    assert_eq!(scene.provider.take_ledger().len(), COPIES);
     let original = end_state(api, &names[0]);
 
     for (side, command) in [(Side::After, "migrate"), (Side::Before, "rollback")] {
@@ -130,7 +130,7 @@ fn a_run_cut_off_after_any_write_ends_the_same_when_repeated() {
             let args = format!("{command} --kind=Bucket,MySQL --name={name}");
             let (cut, mut seen) = (Arc::new(AtomicBool::new(false)), 0);
             let flag = cut.clone();
-            proxy.script(move |call| {
+            proxy.set_script(move |call| {
                 seen += usize::from(call.is_write);
                 let flag = flag.clone();
                 if call.is_write && seen == writes {
@@ -145,7 +145,7 @@ fn a_run_cut_off_after_any_write_ends_the_same_when_repeated() {
                 drop(run);
                 cuts += 1;
                 assert_promise(&scene, name);
-                proxy.script(|_| Fault::None);
+                proxy.set_script(|_| Fault::None);
                 run = spawn(&scene, &proxy, &args);
             }
             assert_succeeds(run);
@@ -174,17 +174,17 @@ fn errors_lost_replies_a_restart_and_a_second_migrator_do_no_harm() {
         api.create(&merged(estate::manifest("site"), &format!("metadata: {{name: site-{number}}}")));
     }
     await_ready(&scene);
-    scene.provider.ledger();
+    scene.provider.take_ledger();
     let original = end_state(api, "clean");
 
     for (side, command) in [(Side::After, "migrate"), (Side::Before, "rollback")] {
         switch(&scene, side, command);
-        proxy.script(|_| Fault::None);
+        proxy.set_script(|_| Fault::None);
         assert_succeeds(spawn(&scene, &proxy, &format!("{command} --name=clean")));
 
         step("Every write meets 409, 429 and 500, and then loses its reply");
         let (mut writes, mut reads) = (0, 0);
-        proxy.script(move |call| {
+        proxy.set_script(move |call| {
             *(if call.is_write { &mut writes } else { &mut reads }) += 1;
             match (call.is_write, writes % 4) {
                 (false, _) if reads % 11 == 0 => Fault::Refuse(500),
@@ -198,20 +198,20 @@ fn errors_lost_replies_a_restart_and_a_second_migrator_do_no_harm() {
         step("The API server restarts in the middle");
         let (started, mut writes) = (Arc::new(AtomicBool::new(false)), 0);
         let waiting = started.clone();
-        proxy.script(move |call| {
+        proxy.set_script(move |call| {
             writes += usize::from(call.is_write);
             waiting.store(writes > 4, Ordering::SeqCst);
             if writes > 4 { Fault::Refuse(502) } else { Fault::None }
         });
         let run = spawn(&scene, &proxy, &format!("{command} --name=restarted"));
         until("the run is under way", || started.load(Ordering::SeqCst));
-        scene.cluster.restart_server(|| proxy.script(|_| Fault::None));
+        scene.cluster.restart_server(|| proxy.set_script(|_| Fault::None));
         assert_succeeds(run);
 
         step("Two runs at once, and a list token expires");
         let expired = Arc::new(AtomicBool::new(false));
         let once = expired.clone();
-        proxy.script(move |call| {
+        proxy.set_script(move |call| {
             if call.uri.contains("continue=") && !once.swap(true, Ordering::SeqCst) {
                 Fault::Refuse(410)
             } else {

@@ -14,7 +14,8 @@ const SOURCES: [(&str, Source); 5] = [
 ];
 
 fn sized(kind: &str, name: &str, size: u8) -> Value {
-    let manifest = if kind == "MySQL" { old_database(kind, name) } else { windowed(name, "null") };
+    let manifest =
+        if kind == "MySQL" { old_database(kind, name) } else { mysql_v2_with_window(name, "null") };
     merged(manifest, &format!("spec: {{forProvider: {{type: g6-standard-{size}}}}}"))
 }
 
@@ -26,7 +27,7 @@ fn is_client_side_helm(source: Source) -> bool {
 fn commit(cluster: &ControlPlane, source: Source, from: &str, manifest: &Value) {
     let name = manifest["metadata"]["name"].as_str().unwrap();
     let prune = |tool: GitOps| {
-        if source == Source::GitOps(tool) && !tool.skips(&cluster.api.get(from, name)) {
+        if source == Source::GitOps(tool) && !tool.is_exempt_from_pruning(&cluster.api.get(from, name)) {
             tool.prune(&cluster.api, from, name).unwrap();
         }
     };
@@ -45,7 +46,7 @@ fn assert_only_resized(scene: &Scene, size: u8) {
             .api
             .until("MySQLv2", name, "is resized", |it| it["status"]["atProvider"]["type"] == size);
     }
-    let mut ledger = scene.provider.ledger();
+    let mut ledger = scene.provider.take_ledger();
     ledger.sort();
     assert_eq!(ledger, SOURCES.map(|(name, _)| format!("change {name} type to \"{size}\"")));
 }
@@ -66,7 +67,7 @@ fn a_source_goes_back_and_forth_between_the_kinds_with_one_database() {
     for (name, source) in SOURCES {
         source.deliver(cluster, &sized("MySQL", name, 1));
     }
-    assert_eq!(scene.provider.ledger().len(), SOURCES.len());
+    assert_eq!(scene.provider.take_ledger().len(), SOURCES.len());
     scene.switch_to(Side::After);
     cluster.tool("migrate").ok().says("5 forwarding");
     let uids = || {
@@ -89,7 +90,7 @@ fn a_source_goes_back_and_forth_between_the_kinds_with_one_database() {
         assert_only_resized(&scene, size);
         for (name, _) in SOURCES {
             until("the alias is released or gone", || {
-                api.find("MySQL", name).is_none_or(|it| phase(&it) == "released")
+                api.find("MySQL", name).is_none_or(|it| handover_phase(&it) == "released")
             });
             await_rest(api, name);
         }
@@ -114,7 +115,7 @@ fn a_source_goes_back_and_forth_between_the_kinds_with_one_database() {
 
         step("The old kind is forwarded again");
         for (name, source) in SOURCES {
-            assert_eq!(phase(&api.get("MySQL", name)), "forwarding", "{name}");
+            assert_eq!(handover_phase(&api.get("MySQL", name)), "forwarding", "{name}");
             source.deliver(cluster, &sized("MySQL", name, edited));
         }
         assert_only_resized(&scene, edited);

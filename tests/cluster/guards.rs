@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 const ID: &str = "crossplane.io/external-name";
 
 fn successor(name: &str, id: Option<&str>) -> Value {
-    let mut successor = windowed(name, "null");
+    let mut successor = mysql_v2_with_window(name, "null");
     successor["metadata"]["annotations"] = id.map(|id| json!({ID: id})).into();
     successor
 }
@@ -35,17 +35,17 @@ fn doubtful_databases_are_reported_and_left_alone() {
     let id = |name: &str| annotation(&scene.ready("MySQL", name), ID).to_owned();
     let ids = names.map(id);
     scene.database(&old_database("PostgreSQL", "doomed"), "");
-    scene.provider.ledger();
+    scene.provider.take_ledger();
     scene.provider.stop();
 
     let annotate = |name, annotations: Value| {
         api.patch("MySQL", name, &json!({"metadata": {"annotations": annotations}}))
     };
     scene.provider.cloud().databases.remove(&ids[0]);
-    scene.provider.cloud().labelled("drifted")["type"] = "g6-standard-4".into();
-    scene.provider.cloud().labelled("grown")["clusterSize"] = 3.into();
-    scene.provider.cloud().labelled("watched")["type"] = "g6-standard-4".into();
-    scene.provider.cloud().labelled("busy")["status"] = "resizing".into();
+    scene.provider.cloud().database_with_label("drifted")["type"] = "g6-standard-4".into();
+    scene.provider.cloud().database_with_label("grown")["clusterSize"] = 3.into();
+    scene.provider.cloud().database_with_label("watched")["type"] = "g6-standard-4".into();
+    scene.provider.cloud().database_with_label("busy")["status"] = "resizing".into();
     annotate("unfinished", json!({"crossplane.io/external-create-pending": "2099-01-01T00:00:00Z"}));
     annotate("nameless", json!({ID: null}));
     annotate("paused", json!({"crossplane.io/paused": "true"}));
@@ -100,13 +100,13 @@ fn doubtful_databases_are_reported_and_left_alone() {
     assert_eq!(annotation(&api.get("MySQLv2", "paused"), "crossplane.io/paused"), "true");
     assert_eq!(api.get("MySQLv2", "watched")["spec"]["managementPolicies"], json!(["Observe"]));
     assert_eq!(api.get("MySQLv2", "grown")["spec"]["forProvider"]["clusterSize"], 3);
-    assert_eq!(scene.provider.ledger(), [""; 0]);
+    assert_eq!(scene.provider.take_ledger(), [""; 0]);
     cluster.kubectl("get events --field-selector involvedObject.name=stale").ok().says("NeedsDecision");
 
     step("A difference that the user asks for");
     cluster.kubectl("annotate mysql drifted linode-migrate/accept=spec-differs").ok();
     cluster.tool("migrate --name drifted").ok();
-    assert_eq!(scene.provider.ledger(), [r#"change drifted type to "g6-nanode-1""#]);
+    assert_eq!(scene.provider.take_ledger(), [r#"change drifted type to "g6-nanode-1""#]);
 
     recover_leads_out_of_a_pending_deletion(&scene, &ids[6]);
 
@@ -141,15 +141,15 @@ fn recover_leads_out_of_a_pending_deletion(scene: &Scene, id: &str) {
     cluster.tool("recover --name leaving").ok();
     assert_eq!(annotation(&api.get("MySQLv2", "leaving"), ID), id);
     assert_eq!(api.get("Secret", "leaving")["metadata"]["ownerReferences"][0]["kind"], "MySQLv2");
-    assert_eq!(scene.provider.ledger(), [""; 0]);
+    assert_eq!(scene.provider.take_ledger(), [""; 0]);
 }
 
 #[test]
 fn a_held_successor_takes_labels_but_no_new_spec_or_source() {
     let scene = Scene::new("--set replicas=1");
     scene.provider.stop();
-    crds::write(&scene.cluster, Side::After);
-    let manifest = merged(windowed("held", LIST_WINDOW), "spec: {managementPolicies: [Observe]}");
+    crds::install(&scene.cluster, Side::After);
+    let manifest = merged(mysql_v2_with_window("held", LIST_WINDOW), "spec: {managementPolicies: [Observe]}");
     let mut held = manifest.clone();
     let link = json!({"active": false, "aliasUid": "1", "forwarded": {}, "version": 1});
     held["metadata"]["annotations"] = json!({"linode-migrate/predecessor": link.to_string()});

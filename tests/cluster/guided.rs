@@ -33,9 +33,10 @@ impl Story {
     fn apply_old_forms(&mut self) {
         self.tell("# An old form is converted on apply. A removed field is rejected, with the fix.");
         let logs = include_str!("fixtures/shop.yaml").split("---").last().unwrap().replace("logs", "assets");
-        for (file, manifest, code) in
-            [("carts.yaml", windowed("carts", MAP_WINDOW).to_string(), 0), ("assets.yaml", logs, 1)]
-        {
+        for (file, manifest, code) in [
+            ("carts.yaml", mysql_v2_with_window("carts", MAP_WINDOW).to_string(), 0),
+            ("assets.yaml", logs, 1),
+        ] {
             self.terminal.write(file, &manifest);
             let output =
                 self.show(".", &format!("kubectl apply --dry-run=server -f {file}")).exits(code).stdout;
@@ -52,7 +53,7 @@ impl Story {
 #[test]
 fn status_leads_through_the_window() {
     let cluster = ControlPlane::start();
-    crds::write(&cluster, Side::Before);
+    crds::install(&cluster, Side::Before);
     set_package(&cluster, "provider-linode:old").ok();
     let provider = Provider::start(&cluster.api, Side::Before);
     let reader = std::env::var_os("DEMO_STORY").map(|path| File::options().append(true).open(path).unwrap());
@@ -62,7 +63,7 @@ fn status_leads_through_the_window() {
         .terminal
         .run("kubectl apply -f git && kubectl wait --for=condition=Ready --timeout=2m mysql/orders")
         .ok();
-    assert_eq!(provider.ledger(), ["create orders"]);
+    assert_eq!(provider.take_ledger(), ["create orders"]);
     let identity = |kind: &str| {
         let (database, secret) = (cluster.api.get(kind, "orders"), cluster.api.get("Secret", "orders"));
         let id = annotation(&database, "crossplane.io/external-name");
@@ -101,7 +102,7 @@ fn status_leads_through_the_window() {
             story.tell("# You upgrade the provider.");
             assert_eq!(set_package(&cluster, "provider-linode:new").ok().stderr, "");
             provider.stop();
-            crds::write(&cluster, Side::After);
+            crds::install(&cluster, Side::After);
             provider.restart(Side::After);
             story.apply_old_forms();
         }
@@ -110,7 +111,7 @@ fn status_leads_through_the_window() {
         if is_in_git {
             story.tell("# You commit that, and it is applied.");
             story.terminal.run("kubectl apply -f git").ok();
-            let is_released = |old: &serde_json::Value| ["", "released"].contains(&&*phase(old));
+            let is_released = |old: &serde_json::Value| ["", "released"].contains(&&*handover_phase(old));
             cluster.api.until("MySQL", "orders", "is not forwarded", is_released);
         }
     }
@@ -121,7 +122,7 @@ fn status_leads_through_the_window() {
     );
     let (after, same_password) = identity("MySQLv2");
     assert_eq!((after.replace("MySQLv2", "MySQL"), same_password), (before, password));
-    assert_eq!(provider.ledger(), [""; 0]);
+    assert_eq!(provider.take_ledger(), [""; 0]);
     story.tell(&format!("# {after}\n# Both are as before, and the cloud saw no create, change or delete."));
 
     if std::env::var_os("DEMO_KEEP").is_some() {

@@ -51,11 +51,11 @@ impl Reader {
 #[test]
 fn every_documented_command_runs_as_written() {
     let cluster = ControlPlane::start();
-    crds::write(&cluster, Side::Before);
+    crds::install(&cluster, Side::Before);
     let provider = Provider::start(&cluster.api, Side::Before);
     let switch_to = |side| {
         provider.stop();
-        crds::write(&cluster, side);
+        crds::install(&cluster, side);
         provider.restart(side);
     };
     let mut all: BTreeSet<_> = PAGES.into_iter().flat_map(commands).collect();
@@ -74,7 +74,7 @@ fn every_documented_command_runs_as_written() {
     let apply = |reader: &mut Reader| reader.terminal.run("kubectl apply -f manifests").ok();
     apply(&mut reader);
     cluster.apply("", &old_database("MySQL", "scratch")).ok();
-    assert_eq!(provider.ledger().len(), 3);
+    assert_eq!(provider.take_ledger().len(), 3);
 
     step("Before the window");
     reader.run("linode-migrate status").exits(1).says("not-installed");
@@ -93,19 +93,19 @@ fn every_documented_command_runs_as_written() {
     reader.run("--wait ready").ok();
     reader.run("mysql scratch linode-migrate/allow-deletion=true").ok();
     cluster.kubectl("delete mysql scratch").ok();
-    assert_eq!(provider.ledger(), ["delete scratch"]);
+    assert_eq!(provider.take_ledger(), ["delete scratch"]);
 
     step("In the window. A Job that failed is retried, and one that succeeded is not");
     cluster
         .apply("", &merged(old_database("MySQL", "late"), "spec: {forProvider: {type: g6-standard-2}}"))
         .ok();
-    assert_eq!(provider.ledger(), ["create late"]);
+    assert_eq!(provider.take_ledger(), ["create late"]);
     switch_to(Side::After);
-    provider.cloud().labelled("late")["type"] = "g6-nanode-1".into();
+    provider.cloud().database_with_label("late")["type"] = "g6-nanode-1".into();
     reader.run("migrate --kind MySQL --name orders").ok().says("1 forwarding").says("without a selection");
     reader.run("migrator.enabled=true").ok();
     reader.run("linode-migrate status").exits(1).says("undone");
-    provider.cloud().labelled("late")["type"] = "g6-standard-2".into();
+    provider.cloud().database_with_label("late")["type"] = "g6-standard-2".into();
     reader.run("migrator.enabled=true").ok();
     reader.run("-l app.kubernetes.io/name=linode-migrate").ok();
     reader.run("linode-migrate status").says("not-live").says("--reuse-values");
@@ -130,18 +130,18 @@ fn every_documented_command_runs_as_written() {
     reader.run("convert --write manifests/ --decisions decisions.yaml").ok();
     apply(&mut reader);
     for name in ["orders", "reports"] {
-        cluster.api.until("MySQL", name, "is released", |old| phase(old) == "released");
+        cluster.api.until("MySQL", name, "is released", |old| handover_phase(old) == "released");
     }
     reader.run("--backup last.json").ok();
     reader.run("uninstall linode-migrate -n linode-migrate").ok();
-    let ledger = provider.ledger();
+    let ledger = provider.take_ledger();
     assert!(ledger.iter().all(|line| line.starts_with("change monthly updates")), "{ledger:?}");
     assert_eq!(reader.unread, BTreeSet::new());
 }
 
 fn rehearse(reader: &mut Reader, live_provider: &Provider) {
     let second = ControlPlane::start();
-    crds::write(&second, Side::After);
+    crds::install(&second, Side::After);
     let provider = Provider::start(&second.api, Side::After);
     provider.cloud().databases.clone_from(&live_provider.cloud().databases);
     reader.terminal.variables.push(("SECOND", second.api.kubeconfig.clone().into()));

@@ -14,7 +14,7 @@ fn a_reader_sees_the_job_and_each_database_and_a_deferred_one_holds_only_the_end
     let read = |arguments: &str| cluster.tool(&format!("{arguments} --kubeconfig {}", reader.display()));
     let orders = scene.database(&old_database("MySQL", "orders"), "");
     scene.database(&estate::manifest("monthly"), "");
-    scene.provider.ledger();
+    scene.provider.take_ledger();
 
     step("A deferral settles an open decision");
     cluster.tool("status").exits(1).says("needs-decision").says("this needs you");
@@ -72,7 +72,7 @@ fn a_reader_sees_the_job_and_each_database_and_a_deferred_one_holds_only_the_end
         "defer",
         "run `migrate`",
     );
-    assert_eq!(scene.provider.ledger(), [""; 0]);
+    assert_eq!(scene.provider.take_ledger(), [""; 0]);
 }
 
 fn checks_before_the_window(cluster: &ControlPlane) {
@@ -88,11 +88,11 @@ fn checks_before_the_window(cluster: &ControlPlane) {
 
     set_package(cluster, "provider-linode:old").ok();
     let mut crd = merged(
-        crds::open("DeploymentRuntimeConfig"),
+        crds::schemaless("DeploymentRuntimeConfig"),
         "{metadata: {name: deploymentruntimeconfigs.pkg.crossplane.io}, spec: {group: pkg.crossplane.io}}",
     );
     crd["spec"]["versions"][0]["name"] = "v1beta1".into();
-    crds::replace(cluster, [&crd]);
+    crds::create_or_replace(cluster, [&crd]);
     let config = "{apiVersion: pkg.crossplane.io/v1beta1, kind: DeploymentRuntimeConfig, metadata: {name: default}, spec: {
         deploymentTemplate: {spec: {template: {spec: {containers: [{args: [--enable-management-policies=false]}]}}}}}}";
     cluster.apply("", &yaml(config)).ok();

@@ -42,7 +42,7 @@ fn assert_only_resized(scene: &Scene, names: &[&str], size: &str) {
             .until("MySQLv2", name, "is resized", |it| it["status"]["atProvider"]["type"] == size);
     }
     let (mut ledger, mut expected) = (
-        scene.provider.ledger(),
+        scene.provider.take_ledger(),
         names.iter().map(|name| format!("change {name} type to \"{size}\"")).collect::<Vec<_>>(),
     );
     ledger.sort();
@@ -54,7 +54,7 @@ fn assert_only_resized(scene: &Scene, names: &[&str], size: &str) {
 fn every_owner_keeps_its_one_database() {
     let scene = Scene::new("");
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
-    crds::replace(cluster, &[crds::open("XDatabase"), crds::open("Usage")]);
+    crds::create_or_replace(cluster, &[crds::schemaless("XDatabase"), crds::schemaless("Usage")]);
     cluster.start_garbage_collector();
     for name in OWNERS {
         deliver(&scene, &old_database("MySQL", name));
@@ -63,7 +63,7 @@ fn every_owner_keeps_its_one_database() {
     let end = |name: &str| json!({"apiVersion": "database.linode.upbound.io/v1alpha1", "kind": "MySQL", "resourceRef": {"name": name}});
     api.create(&json!({"apiVersion": crds::api_version("Usage"), "kind": "Usage", "metadata": {"name": "keep"}, "spec": {"of": end("client"), "by": end("server")}}));
     api.patch("MySQL", "client", &yaml("metadata: {labels: {crossplane.io/in-use: 'true'}}"));
-    assert_eq!(scene.provider.ledger().len(), OWNERS.len());
+    assert_eq!(scene.provider.take_ledger().len(), OWNERS.len());
     scene.switch_to(Side::After);
     scene.release.run_job("").ok().says("9 forwarding");
 
@@ -128,13 +128,13 @@ fn every_owner_keeps_its_one_database() {
     for (kind, name) in [("XDatabase", "composite-v1"), ("XDatabase", "composite-v2"), ("MySQLv2", "loose")] {
         api.delete(kind, name);
         until("the successor is gone", || api.find("MySQLv2", name).is_none());
-        assert_eq!(scene.provider.ledger(), [format!("delete {name}")]);
+        assert_eq!(scene.provider.take_ledger(), [format!("delete {name}")]);
     }
     deliver(&scene, &sized("loose", "g6-standard-6"));
     api.until("MySQL", "loose", "says why it is not ready", |it| {
         provider::condition(it, "Ready")["reason"] == "SuccessorDeleted"
     });
-    assert_eq!(scene.provider.ledger(), [""; 0]);
+    assert_eq!(scene.provider.take_ledger(), [""; 0]);
 }
 
 fn pauses_and_direct_edits_hold(scene: &Scene) {
@@ -171,5 +171,5 @@ fn pauses_and_direct_edits_hold(scene: &Scene) {
     assert_eq!(successor["spec"]["forProvider"]["clusterSize"], 3);
     let alias = api.get("MySQL", "loose");
     assert!(is_paused(&alias) && !annotation(&alias, "crossplane.io/external-name").is_empty());
-    assert_eq!(scene.provider.ledger(), ["change loose clusterSize to 3"]);
+    assert_eq!(scene.provider.take_ledger(), ["change loose clusterSize to 3"]);
 }

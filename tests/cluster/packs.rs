@@ -25,7 +25,7 @@ pub fn install(
 fn an_invented_provider_is_upgraded_with_the_reference_pages_pack() {
     let (cluster, folder) = (ControlPlane::start(), Folder::new());
     let stored = || cluster.kubectl("get queue jobs -o json").ok().json();
-    crds::replace(&cluster, [&yaml(ACME_OLD)]);
+    crds::create_or_replace(&cluster, [&yaml(ACME_OLD)]);
     cluster.apply("--server-side", QUEUE).ok();
     let raw = folder.write("raw.yaml", acme_pack());
     cluster.helm(&format!("template x {CHART} --set-file pack={raw}")).exits(1).says("must be the output of");
@@ -36,7 +36,7 @@ fn an_invented_provider_is_upgraded_with_the_reference_pages_pack() {
     cluster.apply("--server-side", QUEUE).ok().says("after the provider upgrade, spec.forProvider.rack");
 
     step("The upgrade converts what is stored, and what is applied");
-    crds::replace(&cluster, [&yaml(ACME_NEW)]);
+    crds::create_or_replace(&cluster, [&yaml(ACME_NEW)]);
     release.run_job_again().ok();
     assert_eq!(stored()["spec"]["forProvider"], yaml(CONVERTED_QUEUE));
     let another = QUEUE.replace("jobs", "mail");
@@ -51,7 +51,7 @@ fn an_invented_provider_is_upgraded_with_the_reference_pages_pack() {
         .apply("--server-side --force-conflicts", &next)
         .ok()
         .says("no rule covers this: spec.forProvider.colour");
-    crds::replace(&cluster, [&yaml(&next)]);
+    crds::create_or_replace(&cluster, [&yaml(&next)]);
     cluster
         .tool(&format!("migrate --pack {pack}"))
         .exits(1)
@@ -74,7 +74,7 @@ fn converted_stack_objects_pass_a_strict_dry_run() {
     let own: Vec<Value> = serde_saphyr::from_multiple(STACK_NEW).unwrap();
     let provided = if crds::provider_dir().is_some() { crds::all(Side::After) } else { &own };
     let is_needed = |crd: &&Value| own.iter().any(|it| it["metadata"]["name"] == crd["metadata"]["name"]);
-    crds::replace(&cluster, provided.iter().filter(is_needed));
+    crds::create_or_replace(&cluster, provided.iter().filter(is_needed));
 
     folder.write("export.yaml", &STACK_EXPORT.replace("id: 77,", ""));
     let converted = folder.run("convert --pack stack-linode --accept new-linode export.yaml").ok().stdout;

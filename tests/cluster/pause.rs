@@ -9,10 +9,10 @@ const COPIES: usize = 40;
 fn the_sweep_shows_its_progress_and_needs_one_review_for_each_object() {
     let cluster = ControlPlane::start();
     let api = &cluster.api;
-    crds::write(&cluster, Side::Before);
+    crds::install(&cluster, Side::Before);
     let status = json!({"status": {"atProvider": {"updates": yaml(MAP_WINDOW)}}});
     in_parallel(COPIES, 4, |copy| {
-        api.create(&windowed(&format!("copy-{copy}"), MAP_WINDOW));
+        api.create(&mysql_v2_with_window(&format!("copy-{copy}"), MAP_WINDOW));
         api.patch("MySQLv2", &format!("copy-{copy}/status"), &status);
     });
     let release = Release::without_pods(&cluster, "--set replicas=1");
@@ -20,7 +20,7 @@ fn the_sweep_shows_its_progress_and_needs_one_review_for_each_object() {
     release.roll_out();
     let undecodable = || cluster.tool("status --format json").json()["clusters"][0]["undecodable"].take();
     assert_eq!(undecodable(), 0);
-    crds::write(&cluster, Side::After);
+    crds::install(&cluster, Side::After);
     cluster
         .tool("status")
         .says(&format!("The provider cannot start: {COPIES} object(s) are left to convert."));
@@ -48,7 +48,7 @@ fn the_sweep_shows_its_progress_and_needs_one_review_for_each_object() {
     api.send("PATCH", role, Some(&json!({"rules": rules}))).unwrap();
     await_remaining(0);
 
-    assert_eq!((undecodable(), provider::undecodable(api, Side::After)), (json!(0), None));
+    assert_eq!((undecodable(), provider::decode_error(api, Side::After)), (json!(0), None));
     let metrics = metrics();
     assert!(metrics.contains(&format!("{{webhook=\"mutate\",outcome=\"patched\"}} {COPIES}\n")), "{metrics}");
     assert!(!metrics.contains("webhook=\"validate\""), "{metrics}");

@@ -20,18 +20,18 @@ struct Seen {
 #[test]
 fn migrate_pages_its_lists_keeps_its_pace_and_waits_when_told_to() {
     let cluster = ControlPlane::start();
-    crds::write(&cluster, Side::Before);
+    crds::install(&cluster, Side::Before);
     for number in 0..OBJECTS {
         cluster.api.create(&merged(estate::manifest("site"), &format!("metadata: {{name: site-{number}}}")));
     }
     let release = Release::without_pods(&cluster, "--set replicas=1,migrator.enabled=true");
     release.hold_lease(3600);
     release.roll_out();
-    crds::write(&cluster, Side::After);
+    crds::install(&cluster, Side::After);
 
     let (proxy, seen) = (Proxy::start(&cluster), Arc::new(Mutex::new(Seen::default())));
     let shared = seen.clone();
-    proxy.script(move |call| {
+    proxy.set_script(move |call| {
         let mut seen = shared.lock().unwrap();
         seen.uris.push(call.uri.clone());
         if call.is_write && seen.first_write.get_or_insert_with(Instant::now).elapsed() < PAUSE {

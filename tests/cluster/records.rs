@@ -16,9 +16,12 @@ fn records_fit_and_last() {
     let scene = Scene::new("--set replicas=1");
     let api = &scene.cluster.api;
     api.create(&with_annotation(old_database("MySQL", "noted"), "notes", &"x".repeat(135_000)));
-    let monthly =
-        api.create(&with_annotation(windowed("monthly", MONTHLY), "linode-migrate/accept", "monthly-window"));
-    assert_eq!(scene.provider.ledger().len(), 2);
+    let monthly = api.create(&with_annotation(
+        mysql_v2_with_window("monthly", MONTHLY),
+        "linode-migrate/accept",
+        "monthly-window",
+    ));
+    assert_eq!(scene.provider.take_ledger().len(), 2);
 
     plan_names_a_map_that_has_no_room(&scene);
     scene.switch_to(Side::After);
@@ -29,7 +32,7 @@ fn records_fit_and_last() {
 fn plan_names_a_map_that_has_no_room(scene: &Scene) {
     step("An object's annotations are nearly full");
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
-    let mut full = with_annotation(windowed("full", MAP_WINDOW), "notes", &"x".repeat(262_050));
+    let mut full = with_annotation(mysql_v2_with_window("full", MAP_WINDOW), "notes", &"x".repeat(262_050));
     full["metadata"]["annotations"]["crossplane.io/paused"] = "true".into();
     api.create(&full);
     let plan = cluster.tool("plan --name full");

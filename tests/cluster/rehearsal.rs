@@ -26,7 +26,7 @@ impl Clusters {
 
     #[track_caller]
     fn assert_no_trace(&self) {
-        assert_eq!(self.provider.ledger(), [""; 0]);
+        assert_eq!(self.provider.take_ledger(), [""; 0]);
         assert_eq!((self.copies(), self.second.api.list("Secret")), (Vec::new(), Vec::new()));
     }
 }
@@ -37,12 +37,12 @@ fn a_rehearsal_tells_what_the_window_would_bring_and_changes_nothing() {
         let second = scope.spawn(ControlPlane::start);
         (ControlPlane::start(), second.join().unwrap())
     });
-    crds::write(&live, Side::Before);
+    crds::install(&live, Side::Before);
     let provider = Provider::start(&live.api, Side::Before);
     for (kind, name) in [("MySQL", "orders"), ("MySQL", "grown"), ("PostgreSQL", "private")] {
         live.api.create(&merged(old_database(kind, name), "metadata: {labels: {team: shop}}"));
     }
-    assert_eq!(provider.ledger().len(), 3);
+    assert_eq!(provider.take_ledger().len(), 3);
     provider.stop();
     let mut databases = std::mem::take(&mut provider.cloud().databases);
     for database in databases.values_mut() {
@@ -57,13 +57,13 @@ fn a_rehearsal_tells_what_the_window_would_bring_and_changes_nothing() {
     let stored = || ["MySQL", "PostgreSQL", "MySQLv2", "Secret", "Event"].map(|kind| live.api.list(kind));
     let before = stored();
 
-    crds::write(&second, Side::Before);
+    crds::install(&second, Side::Before);
     let clusters = Clusters { provider: Provider::stopped(&second.api), live: live.clone(), second };
     clusters.provider.cloud().databases = databases;
     clusters.rehearse("").exits(2).says("does not have the new provider's CRD");
 
     for side in [Side::Objects, Side::After] {
-        crds::write(&clusters.second, side);
+        crds::install(&clusters.second, side);
         clusters.provider.restart(side);
         each_database_is_judged(&clusters);
     }
@@ -76,7 +76,7 @@ fn a_rehearsal_tells_what_the_window_would_bring_and_changes_nothing() {
 fn each_database_is_judged(clusters: &Clusters) {
     step("One passes, one differs, and one has a setting to carry");
     let report = clusters.rehearse("--format json").exits(1).json();
-    let result = |kind, name| &entry(&report, kind, name)["rehearsal"];
+    let result = |kind, name| &report_entry(&report, kind, name)["rehearsal"];
     assert_eq!(
         *result("MySQL", "orders"),
         json!({"observed": true, "differs": [], "carried": {}, "migrate": "handOver"})
@@ -106,7 +106,7 @@ fn from_a_backup_and_never_beside_the_originals(clusters: &Clusters) {
         let patch = format!(
             "{{metadata: {{annotations: {{crossplane.io/external-name: '{id}', crossplane.io/paused: 'true'}}}}}}"
         );
-        clusters.second.api.create(&merged(windowed(name, "null"), &patch));
+        clusters.second.api.create(&merged(mysql_v2_with_window(name, "null"), &patch));
         clusters.rehearse("").exits(2).says(&format!("such as MySQLv2 \"{name}\""));
         assert_eq!(clusters.copies().len(), 1);
         clusters.second.api.delete("MySQLv2", name);
@@ -120,7 +120,7 @@ fn a_killed_run_leaves_harmless_copies(clusters: &Clusters) {
         step(&format!("Killed after write {cut_at}"));
         let (is_cut, mut writes) = (Arc::new(AtomicBool::new(false)), 0);
         let flag = is_cut.clone();
-        proxy.script(move |call| {
+        proxy.set_script(move |call| {
             writes += usize::from(call.is_write);
             let flag = flag.clone();
             if call.is_write && writes == cut_at {
@@ -138,7 +138,7 @@ fn a_killed_run_leaves_harmless_copies(clusters: &Clusters) {
         }
         drop(run);
         cuts += 1;
-        assert_eq!(clusters.provider.ledger(), [""; 0]);
+        assert_eq!(clusters.provider.take_ledger(), [""; 0]);
         for copy in clusters.copies() {
             let (metadata, spec) = (&copy["metadata"], &copy["spec"]);
             assert_eq!(

@@ -53,14 +53,14 @@ fn finish(scene: &Scene) {
     api.until("MySQLv2", "forwarding", "is resized", |it| {
         it["status"]["atProvider"]["type"] == "g6-standard-2"
     });
-    assert_eq!(scene.provider.ledger(), [r#"change forwarding type to "g6-standard-2""#]);
+    assert_eq!(scene.provider.take_ledger(), [r#"change forwarding type to "g6-standard-2""#]);
     let report = cluster.tool("finish --format json").exits(1).json();
     for (kind, name) in [("Bucket", "logs"), ("Instance", "web"), ("Key", "reader"), ("MySQLv2", "carts")] {
         assert_blocked(&report, kind, name, "still-declared", "--ignore-sources");
     }
 
     step("The sources are converted");
-    let size = scene.provider.cloud().labelled("forwarding")["clusterSize"].clone();
+    let size = scene.provider.cloud().database_with_label("forwarding")["clusterSize"].clone();
     sources[3]["spec"]["forProvider"]["clusterSize"] = size;
     let apply = |mode, sources: &[Value]| cluster.apply(mode, &cluster.convert(&estate::list(sources))).ok();
     apply("", &[&sources[..], &["logs", "carts"].map(manifest)].concat());
@@ -74,7 +74,7 @@ fn finish(scene: &Scene) {
         assert_manages(scene, "MySQLv2", name);
     }
     assert_eq!(secret_uids(api), secrets);
-    assert_eq!(scene.provider.ledger(), [""; 0]);
+    assert_eq!(scene.provider.take_ledger(), [""; 0]);
 }
 
 fn roll_back(scene: &Scene) {
@@ -105,7 +105,7 @@ fn roll_back(scene: &Scene) {
     assert_no_trace(api, Side::Before);
     assert_manages(scene, "MySQLv2", "released");
     assert_eq!(secret_uids(api), secrets);
-    assert_eq!(scene.provider.ledger(), [""; 0]);
+    assert_eq!(scene.provider.take_ledger(), [""; 0]);
 }
 
 /// The recorded cluster, with its chart upgraded to ours.
@@ -114,18 +114,18 @@ fn take_over(release: &str) -> Scene {
     let window: Window =
         serde_saphyr::from_str(&std::fs::read_to_string(format!("{folder}/window.yaml")).unwrap()).unwrap();
     let cluster = ControlPlane::start();
-    crds::write(&cluster, Side::Before);
+    crds::install(&cluster, Side::Before);
     let bridged = crds::affected(Side::After).map(|crd| {
         let (bridge, mut crd) = (&window.bridges[crd["metadata"]["name"].as_str().unwrap()], crd.clone());
         json_patch::merge(&mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"], bridge);
         crd
     });
-    crds::replace(&cluster, &bridged.chain([crds::open("Usage")]).collect::<Vec<_>>());
+    crds::create_or_replace(&cluster, &bridged.chain([crds::schemaless("Usage")]).collect::<Vec<_>>());
     store(&cluster.api, &window.objects);
     let provider = Provider::stopped(&cluster.api);
     provider.cloud().databases = window.databases;
     // The cloud of the first recording held no windows.
-    provider.cloud().labelled("carts")["updates"] = yaml(LIST_WINDOW);
+    provider.cloud().database_with_label("carts")["updates"] = yaml(LIST_WINDOW);
     provider.restart(Side::After);
 
     let release =

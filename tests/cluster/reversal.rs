@@ -17,10 +17,10 @@ fn rollback_gives_back_the_originals_and_finish_leaves_nothing() {
     estate::store(cluster);
     // A value that no rule can convert.
     api.create(&merged(
-        windowed("odd", "{week: '2'}"),
+        mysql_v2_with_window("odd", "{week: '2'}"),
         "{metadata: {annotations: {crossplane.io/paused: 'true'}}}",
     ));
-    scene.provider.ledger();
+    scene.provider.take_ledger();
     await_protection(api);
     let original = snapshot(api);
     let backup = cluster.dir().join("backup.json");
@@ -38,7 +38,7 @@ fn rollback_gives_back_the_originals_and_finish_leaves_nothing() {
     let report = cluster.tool("migrate --format json").exits(1).json();
     assert_blocked(&report, "MySQLv2", "odd", "updates-list", "Use only dayOfWeek");
     scene.database(&old_database("MySQL", "newcomer"), "");
-    assert_eq!(scene.provider.ledger(), ["create newcomer"]);
+    assert_eq!(scene.provider.take_ledger(), ["create newcomer"]);
     cluster.tool("rollback --timeout 1s").exits(1).says("The provider is not downgraded yet");
 
     step("Downgrade, and roll back");
@@ -50,7 +50,7 @@ fn rollback_gives_back_the_originals_and_finish_leaves_nothing() {
     cluster.tool("rollback --dry-run").exits(1).says("left-unmanaged").says("begin to give control back");
     scene.release.run_job("--set migrator.command=rollback").ok();
     cluster.await_garbage_collection();
-    assert_eq!(scene.provider.ledger(), [""; 0]);
+    assert_eq!(scene.provider.take_ledger(), [""; 0]);
     await_protection(api);
     let mut now = snapshot(api);
     assert_eq!(provider::condition(&now.remove("MySQL/newcomer").unwrap(), "Synced")["status"], "True");
@@ -78,10 +78,10 @@ fn rollback_gives_back_the_originals_and_finish_leaves_nothing() {
     let doomed = "mysql/monthly mysql/newcomer postgresql/ancient";
     cluster.kubectl(&format!("annotate {doomed} linode-migrate/allow-deletion=true")).ok();
     cluster.kubectl(&format!("delete {doomed} bucket/faraway mysqlv2/odd")).ok();
-    scene.provider.ledger();
+    scene.provider.take_ledger();
     cluster.apply("--server-side", &key("stored", "cluster: de-fra-1")).ok();
     let report = cluster.tool("plan --kind Key --format json").ok().json();
-    assert!(entry(&report, "Key", "stored")["findings"].to_string().contains("old form by kubectl"));
+    assert!(report_entry(&report, "Key", "stored")["findings"].to_string().contains("old form by kubectl"));
     scene.switch_to(Side::After);
     cluster.tool("migrate").ok();
     old_fields_in_lists_are_followed(&scene);
@@ -109,8 +109,10 @@ fn delete_binding(scene: &Scene) {
 
     step("Finish on the old provider");
     cluster.tool("finish --remove-crds").exits(1).says("runs the kinds that `--remove-crds` would delete");
-    let early =
-        merged(windowed("early", LIST_WINDOW), "metadata: {annotations: {crossplane.io/paused: 'true'}}");
+    let early = merged(
+        mysql_v2_with_window("early", LIST_WINDOW),
+        "metadata: {annotations: {crossplane.io/paused: 'true'}}",
+    );
     cluster.apply("--server-side", &early).ok();
     cluster.tool("finish").exits(1).says("still declared in its new form by kubectl");
     assert!(api.find("MutatingWebhookConfiguration", "linode-migrate").is_some());
@@ -125,7 +127,7 @@ fn delete_binding(scene: &Scene) {
     assert!(api.find("ValidatingWebhookConfiguration", "linode-migrate").is_none());
     assert_no_trace(api, Side::Before);
     assert_eq!(snapshot(api).into_keys().collect::<Vec<_>>(), before);
-    assert_eq!(scene.provider.ledger(), [""; 0]);
+    assert_eq!(scene.provider.take_ledger(), [""; 0]);
     scene.release.upgrade("");
 }
 
@@ -172,7 +174,7 @@ pub fn assert_no_trace(api: &Api, side: Side) {
 
 /// On Crossplane 2 a definition owns the CRD, and would create it again.
 fn define(cluster: &ControlPlane, kind: &str) {
-    crds::replace(cluster, [&crds::open(DEFINITION)]);
+    crds::create_or_replace(cluster, [&crds::schemaless(DEFINITION)]);
     let (api_version, name) = (crds::api_version(DEFINITION), crds::name(kind));
     let definition = cluster
         .api
@@ -215,6 +217,6 @@ fn finish(scene: &Scene) {
     assert_no_trace(api, Side::After);
     cluster.await_garbage_collection();
     assert!(api.get("Secret", "orders")["data"]["attribute.root_password"].is_string());
-    assert_eq!(scene.provider.ledger(), [""; 0]);
+    assert_eq!(scene.provider.take_ledger(), [""; 0]);
     cluster.apply("", &manifest("web")).exits(1).says("unknown field");
 }

@@ -24,7 +24,7 @@ fn with_new_setting(crd: &Value) -> Value {
 fn a_handover_keeps_settings_and_attachments_and_has_one_manager() {
     let scene = Scene::new("--set replicas=1");
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
-    crds::replace(cluster, &["StoreConfig", "XDatabase"].map(crds::open));
+    crds::create_or_replace(cluster, &["StoreConfig", "XDatabase"].map(crds::schemaless));
     let store = json!({"type": "Kubernetes", "defaultScope": "default"});
     api.create(&json!({"apiVersion": crds::api_version("StoreConfig"), "kind": "StoreConfig", "metadata": {"name": "default"}, "spec": store}));
     for name in ["private", "novel", "twinned"] {
@@ -35,10 +35,10 @@ fn a_handover_keeps_settings_and_attachments_and_has_one_manager() {
         "spec: {publishConnectionDetailsTo: {name: in-store}}",
     ));
     compose(api, &old_database("MySQL", "composed"), false);
-    assert_eq!(scene.provider.ledger().len(), 5);
+    assert_eq!(scene.provider.take_ledger().len(), 5);
 
     scene.provider.stop();
-    crds::replace(cluster, &crds::affected(Side::After).map(with_new_setting).collect::<Vec<_>>());
+    crds::create_or_replace(cluster, &crds::affected(Side::After).map(with_new_setting).collect::<Vec<_>>());
     scene.provider.restart(Side::After);
 
     a_twin_stays_observe_only(&scene);
@@ -52,7 +52,7 @@ fn a_twin_stays_observe_only(scene: &Scene) {
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
     let id = annotation(&api.get("MySQL", "twinned"), ID).to_owned();
     let mut twin = merged(
-        windowed("twin", "null"),
+        mysql_v2_with_window("twin", "null"),
         "spec: {managementPolicies: [Observe], writeConnectionSecretToRef: null}",
     );
     twin["metadata"]["annotations"] = json!({ID: id});
@@ -61,29 +61,29 @@ fn a_twin_stays_observe_only(scene: &Scene) {
     cluster.kubectl(widen).denied(r#"MySQL "twinned" still manages this database"#);
     cluster.kubectl("label mysqlv2 twin team=a").ok();
     cluster.kubectl("delete mysqlv2 twin").ok();
-    assert_eq!(scene.provider.ledger(), [""; 0]);
+    assert_eq!(scene.provider.take_ledger(), [""; 0]);
 }
 
 fn a_private_network_stays(scene: &Scene) {
     step("A database in a VPC, which the old kind could not say");
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
     let network = yaml("[{publicAccess: false, subnetId: 12, vpcId: 34}]");
-    scene.provider.cloud().labelled("private")["privateNetwork"] = network.clone();
+    scene.provider.cloud().database_with_label("private")["privateNetwork"] = network.clone();
     cluster.tool("migrate --name private").ok().says("1 forwarding");
-    assert_eq!(scene.provider.ledger(), [""; 0]);
+    assert_eq!(scene.provider.take_ledger(), [""; 0]);
     assert_eq!(api.get("MySQLv2", "private")["spec"]["forProvider"]["privateNetwork"], network);
 
     cluster
         .apply("", &merged(old_database("MySQL", "private"), "spec: {forProvider: {type: g6-standard-2}}"))
         .ok();
     api.until("MySQLv2", "private", "is resized", |it| it["status"]["atProvider"]["type"] == "g6-standard-2");
-    assert_eq!(scene.provider.ledger(), [r#"change private type to "g6-standard-2""#]);
+    assert_eq!(scene.provider.take_ledger(), [r#"change private type to "g6-standard-2""#]);
 
     // What a spec without it would have done.
     api.patch("MySQLv2", "private", &yaml("spec: {forProvider: {privateNetwork: null}}"));
     // Late initialisation then undoes it, with a second write.
     assert_eq!(
-        scene.provider.ledger(),
+        scene.provider.take_ledger(),
         ["remove private privateNetwork".to_owned(), format!("change private privateNetwork to {network}")]
     );
 }
@@ -91,7 +91,7 @@ fn a_private_network_stays(scene: &Scene) {
 fn an_unknown_setting_needs_a_decision(scene: &Scene) {
     step("A setting that the pack does not know");
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
-    scene.provider.cloud().labelled("novel")[NEW_SETTING] = "us-ord".into();
+    scene.provider.cloud().database_with_label("novel")[NEW_SETTING] = "us-ord".into();
     let report = cluster.tool("migrate --name novel --format json").exits(1).says(NEW_SETTING).json();
     assert_blocked(&report, "MySQL", "novel", "unknown-setting", "linode-migrate/accept: unknown-setting");
     assert_eq!(api.find("MySQLv2", "novel"), None);
@@ -99,7 +99,7 @@ fn an_unknown_setting_needs_a_decision(scene: &Scene) {
     cluster.kubectl("annotate mysql novel linode-migrate/accept=unknown-setting").ok();
     cluster.tool("migrate --name novel").ok().says("1 forwarding");
     assert_eq!(api.get("MySQLv2", "novel")["spec"]["forProvider"][NEW_SETTING], "us-ord");
-    assert_eq!(scene.provider.ledger(), [""; 0]);
+    assert_eq!(scene.provider.take_ledger(), [""; 0]);
 }
 
 fn attachments_follow(scene: &Scene) {
@@ -111,7 +111,7 @@ fn attachments_follow(scene: &Scene) {
         api.get("MySQL", "published")["metadata"]["uid"]
     );
     scene.release.run_job("--set migrator.names={published,composed}").ok().says("2 forwarding");
-    assert_eq!(scene.provider.ledger(), [""; 0]);
+    assert_eq!(scene.provider.take_ledger(), [""; 0]);
 
     let (successor, now) = (api.get("MySQLv2", "published"), api.get("Secret", "in-store"));
     assert_eq!(provider::condition(&successor, "Synced")["status"], "True", "{successor:#}");
@@ -126,7 +126,7 @@ fn attachments_follow(scene: &Scene) {
     step("A rollback gives the published Secret back");
     scene.switch_to(Side::Before);
     scene.cluster.tool("rollback --name published").ok();
-    assert_eq!(scene.provider.ledger(), [""; 0]);
+    assert_eq!(scene.provider.take_ledger(), [""; 0]);
     let old = api.get("MySQL", "published");
     assert_eq!(provider::condition(&old, "Synced")["status"], "True", "{old:#}");
     let now = api.get("Secret", "in-store");

@@ -20,28 +20,31 @@ fn assert_stored_in_form(scene: &Scene, side: Side) {
     }
     let nat = in_form(side, "[{address: 192.0.2.1, subnetId: 1, vpcId: 2}]");
     assert_eq!(api.get("IP", "nat")["status"]["atProvider"]["vpcNat11"], nat);
-    assert_eq!(scene.provider.ledger(), [""; 0]);
+    assert_eq!(scene.provider.take_ledger(), [""; 0]);
 }
 
 #[test]
 fn the_window_passes_on_objects_and_follows_a_change_of_shape_both_ways() {
     let scene = Scene::new("--set replicas=1");
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
-    let native = windowed("native", TYPED_WINDOW);
+    let native = mysql_v2_with_window("native", TYPED_WINDOW);
     scene.database(&native, "");
-    scene.database(&windowed("applied", MAP_WINDOW), "--server-side");
+    scene.database(&mysql_v2_with_window("applied", MAP_WINDOW), "--server-side");
     scene.database(&old_database("MySQL", "private"), "");
     api.create(&json!({"apiVersion": crds::api_version("IP"), "kind": "IP", "metadata": {"name": "nat"}, "spec": {"forProvider": {}}}));
     let nat = yaml(r#"status: {atProvider: {vpcNat11: {address: 192.0.2.1, subnet_id: "1", vpc_id: "2"}}}"#);
     api.patch("IP", "nat/status", &nat);
     let with_network = |name, network: &str| {
-        merged(windowed(name, "null"), &format!("spec: {{forProvider: {{privateNetwork: {network}}}}}"))
+        merged(
+            mysql_v2_with_window(name, "null"),
+            &format!("spec: {{forProvider: {{privateNetwork: {network}}}}}"),
+        )
     };
     cluster
         .apply("", &with_network("early", NETWORK))
         .denied("The installed provider has no spec.forProvider.privateNetwork");
-    scene.provider.ledger();
-    scene.provider.cloud().labelled("private")["privateNetwork"] = yaml(NETWORK);
+    scene.provider.take_ledger();
+    scene.provider.cloud().database_with_label("private")["privateNetwork"] = yaml(NETWORK);
 
     step("The upgrade, to objects");
     scene.switch_to(Side::Objects);
@@ -57,9 +60,9 @@ fn the_window_passes_on_objects_and_follows_a_change_of_shape_both_ways() {
         in_form(Side::Objects, &LIST_WINDOW.replace('7', "4")).to_string(),
     ];
     for (day, window) in (2..).zip(&windows) {
-        cluster.apply("--server-side", &windowed("applied", window)).ok();
+        cluster.apply("--server-side", &mysql_v2_with_window("applied", window)).ok();
         assert_eq!(api.get("MySQLv2", "applied")["spec"]["forProvider"]["updates"]["dayOfWeek"], day);
-        assert_eq!(scene.provider.ledger().len(), 1);
+        assert_eq!(scene.provider.take_ledger().len(), 1);
         let plan = cluster.tool("plan --name applied").ok();
         assert_eq!(plan.stdout.contains("still-declared"), day != 4, "{}", plan.stdout);
     }
@@ -69,7 +72,7 @@ fn the_window_passes_on_objects_and_follows_a_change_of_shape_both_ways() {
     api.until("MySQLv2", "private", "has the edit", |it| {
         it["status"]["atProvider"]["updates"]["dayOfWeek"] == 5
     });
-    assert_eq!(scene.provider.ledger().len(), 1);
+    assert_eq!(scene.provider.take_ledger().len(), 1);
 
     step("Later releases have lists, and objects again");
     for side in [Side::After, Side::Objects] {
@@ -98,7 +101,7 @@ fn the_window_passes_on_objects_and_follows_a_change_of_shape_both_ways() {
     assert_eq!(converted["items"][0]["spec"]["forProvider"]["updates"], in_form(Side::Objects, LIST_WINDOW));
     converted["items"][1]["spec"]["forProvider"]["privateNetwork"] = in_form(Side::Objects, NETWORK);
     cluster.apply("", &converted).ok();
-    api.until("MySQL", "private", "is released", |old| phase(old) == "released");
+    api.until("MySQL", "private", "is released", |old| handover_phase(old) == "released");
     cluster.tool("finish").ok();
     cluster.apply("", &converted).ok();
     assert_stored_in_form(&scene, Side::Objects);

@@ -34,12 +34,12 @@ fn domains(group: &Value) -> Value {
 fn each_stage_has_its_screen_and_its_plan() {
     let cluster = ControlPlane::start();
     assert_stage(&cluster, "no-provider");
-    crds::write(&cluster, Side::Before);
+    crds::install(&cluster, Side::Before);
     set_package(&cluster, "provider-linode:old").ok();
     let provider = Provider::start(&cluster.api, Side::Before);
     cluster.apply("", &estate::list(&["orders", "monthly", "faraway"].map(estate::manifest))).ok();
     cluster.apply("--server-side", &domains(&json!("public"))).ok();
-    assert_eq!(provider.ledger().len(), 2);
+    assert_eq!(provider.take_ledger().len(), 2);
     assert_stage(&cluster, "not-installed");
 
     let scene =
@@ -72,7 +72,7 @@ fn each_stage_has_its_screen_and_its_plan() {
     assert_eq!(set_package(cluster, "provider-linode:new").ok().stderr, "");
 
     scene.provider.stop();
-    crds::replace(
+    crds::create_or_replace(
         cluster,
         crds::affected(Side::After).filter(|crd| crd["spec"]["names"]["kind"] == "Domain"),
     );
@@ -109,7 +109,7 @@ fn typed(cluster: &ControlPlane, arguments: &str, keys: &str) -> Output {
     let mut command = cluster.command("/bin/sh");
     command.args(["-c", r#"printf %s "$KEYS" | script -qec "\"$BINARY\" $ARGUMENTS" /dev/null"#]);
     command.envs([("KEYS", keys), ("BINARY", &binary()), ("ARGUMENTS", arguments), ("TERM", "xterm")]);
-    Output::from(command.output().unwrap()).shown()
+    Output::from(command.output().unwrap()).printed()
 }
 
 fn the_plan_can_be_reviewed(cluster: &ControlPlane) {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 #[test]
 fn a_stale_view_does_no_harm_and_a_failure_shows() {
     let cluster = ControlPlane::start();
-    crds::write(&cluster, Side::Before);
+    crds::install(&cluster, Side::Before);
     let release = Release::without_pods(&cluster, "");
     *release.nat.lock().unwrap() = Some(Nat::start(&cluster));
     release.roll_out();
@@ -19,7 +19,7 @@ fn a_stale_view_does_no_harm_and_a_failure_shows() {
     for name in ["orders", "doomed"] {
         scene.database(&old_database("MySQL", name), "");
     }
-    scene.database(&windowed("carts", MAP_WINDOW), "");
+    scene.database(&mysql_v2_with_window("carts", MAP_WINDOW), "");
     scene.provider.stop();
 
     step("Both replicas lose their connections without a word, and the provider is upgraded");
@@ -29,7 +29,7 @@ fn a_stale_view_does_no_harm_and_a_failure_shows() {
         "metadata: {annotations: {crossplane.io/external-name: '77'}}",
     ));
     forget(true);
-    crds::write(cluster, Side::After);
+    crds::install(cluster, Side::After);
     for hour in 0..6 {
         let window = json!([{"dayOfWeek": 7, "duration": 4, "frequency": "weekly", "hourOfDay": hour}]);
         let status = json!({"status": {"atProvider": {"updates": window}}});
@@ -37,7 +37,7 @@ fn a_stale_view_does_no_harm_and_a_failure_shows() {
     }
     until("a second database is refused for the right reason", || {
         cluster
-            .apply("", &windowed("unseen", "null"))
+            .apply("", &mysql_v2_with_window("unseen", "null"))
             .exits(1)
             .stderr
             .contains("would create a second database")
@@ -50,13 +50,13 @@ fn a_stale_view_does_no_harm_and_a_failure_shows() {
         || scene.release.pods.lock().unwrap().iter().map(|pod| pod.get("/readyz")).collect::<Vec<_>>();
     until("both are unready", || readiness().iter().all(|answer| answer.contains("cannot be watched")));
     cluster
-        .apply("", &windowed("doubtful", MAP_WINDOW))
+        .apply("", &mysql_v2_with_window("doubtful", MAP_WINDOW))
         .denied("cannot reach the API server to confirm its view");
     forget(true);
     until("both are ready", || readiness().iter().all(|answer| answer.starts_with("HTTP/1.1 200")));
 
     until("they take a new database", || {
-        (0..2).all(|_| cluster.apply("--dry-run=server", &windowed("next", "null")).code == 0)
+        (0..2).all(|_| cluster.apply("--dry-run=server", &mysql_v2_with_window("next", "null")).code == 0)
     });
 
     step("Edits pass while the API server takes 4 s to answer");
@@ -64,9 +64,9 @@ fn a_stale_view_does_no_harm_and_a_failure_shows() {
         scene.release.nat.lock().unwrap().as_ref().unwrap().delay.send_replace(Duration::from_secs(seconds))
     };
     delay(4);
-    cluster.apply("--dry-run=server", &windowed("patient", MAP_WINDOW)).ok().says("converted");
+    cluster.apply("--dry-run=server", &mysql_v2_with_window("patient", MAP_WINDOW)).ok().says("converted");
     cluster
-        .apply("--dry-run=server", &windowed("carts", &MAP_WINDOW.replace("22", "3")))
+        .apply("--dry-run=server", &mysql_v2_with_window("carts", &MAP_WINDOW.replace("22", "3")))
         .ok()
         .says("converted");
     assert!(readiness().iter().all(|answer| answer.starts_with("HTTP/1.1 200")));
@@ -120,7 +120,7 @@ fn a_refused_forward_shows(scene: &Scene) {
     until("the policy holds", || {
         api.send("PATCH", &format!("{}/orders?dryRun=All", url("MySQLv2")), Some(&resize)).is_err()
     });
-    scene.provider.ledger();
+    scene.provider.take_ledger();
     api.patch("MySQL", "orders", &resize);
 
     let alias = api.until("MySQL", "orders", "is not Synced", |it| {
@@ -143,7 +143,7 @@ fn a_refused_forward_shows(scene: &Scene) {
         it["status"]["atProvider"]["type"] == "g6-standard-2"
             && provider::condition(it, "Synced")["status"] == "True"
     });
-    assert_eq!(scene.provider.ledger(), [r#"change orders type to "g6-standard-2""#]);
+    assert_eq!(scene.provider.take_ledger(), [r#"change orders type to "g6-standard-2""#]);
 }
 
 fn a_pending_deletion_is_named_before_a_downgrade(scene: &Scene) {

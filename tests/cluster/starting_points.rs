@@ -12,7 +12,7 @@ fn named(original: &str, name: &str) -> Value {
 fn a_cluster_upgraded_first_gets_back_what_it_still_knows() {
     let cluster = ControlPlane::start();
     let api = &cluster.api;
-    crds::write(&cluster, Side::Before);
+    crds::install(&cluster, Side::Before);
     let pairs = [("carts", "MySQLv2", "updates"), ("logs", "Bucket", "region"), ("web", "Instance", "group")];
     for (original, ..) in pairs {
         api.create(&named(original, "in-etcd"));
@@ -21,7 +21,7 @@ fn a_cluster_upgraded_first_gets_back_what_it_still_knows() {
         api.create(&named(original, "gone"));
     }
     api.patch("Bucket", "observed/status", &yaml("status: {atProvider: {region: de-fra-2}}"));
-    crds::write(&cluster, Side::After);
+    crds::install(&cluster, Side::After);
     until("the new schemas are served", || {
         pairs.iter().all(|(original, kind, _)| {
             api.get(kind, "gone")["spec"]["forProvider"] != manifest(original)["spec"]["forProvider"]
@@ -52,9 +52,12 @@ fn a_cluster_upgraded_first_gets_back_what_it_still_knows() {
     }
     assert_blocked(&report, "Bucket", "gone", "not-recoverable", "Set `region`");
     for kind in ["MySQLv2", "Instance"] {
-        assert!(entry(&report, kind, "gone")["findings"].to_string().contains("not-recoverable"), "{kind}");
+        assert!(
+            report_entry(&report, kind, "gone")["findings"].to_string().contains("not-recoverable"),
+            "{kind}"
+        );
     }
-    assert_eq!(provider::undecodable(api, Side::After), None);
+    assert_eq!(provider::decode_error(api, Side::After), None);
     anothers_webhook_is_not_blamed_on_ours(&cluster);
 }
 
@@ -83,7 +86,7 @@ fn anothers_webhook_is_not_blamed_on_ours(cluster: &ControlPlane) {
 fn a_provider_without_the_new_kinds_is_upgraded_while_the_migrator_waits() {
     let cluster = ControlPlane::start();
     let api = &cluster.api;
-    crds::replace(
+    crds::create_or_replace(
         &cluster,
         crds::affected(Side::Before).filter(|crd| !crd["metadata"]["name"].as_str().unwrap().contains("v2s")),
     );
@@ -91,7 +94,7 @@ fn a_provider_without_the_new_kinds_is_upgraded_while_the_migrator_waits() {
     let scene =
         Scene { release: Release::install(&cluster, "--set replicas=1"), provider, cluster: cluster.clone() };
     scene.database(&old_database("MySQL", "orders"), "");
-    assert_eq!(scene.provider.ledger(), ["create orders"]);
+    assert_eq!(scene.provider.take_ledger(), ["create orders"]);
     cluster.tool("plan").ok().says("2 not installed").says("waits for the provider upgrade");
     cluster.tool("migrate --timeout 1s").exits(1).says("The provider is not upgraded yet");
 
@@ -101,7 +104,7 @@ fn a_provider_without_the_new_kinds_is_upgraded_while_the_migrator_waits() {
     scene.switch_to(Side::After);
     assert_eq!(eventually("the migrator ends", || waiting.exit_code()), 0, "{}", waiting.log());
     scene.ready("MySQLv2", "orders");
-    assert_eq!(scene.provider.ledger(), [""; 0]);
+    assert_eq!(scene.provider.take_ledger(), [""; 0]);
 }
 
 #[test]
@@ -109,7 +112,7 @@ fn a_fresh_cluster_takes_old_manifests_and_compositions() {
     let cluster = ControlPlane::start();
     let api = &cluster.api;
     let release = Release::install(&cluster, "--set replicas=1");
-    crds::write(&cluster, Side::After);
+    crds::install(&cluster, Side::After);
     let provider = Provider::start(api, Side::After);
     for kind in ["MySQL", "PostgreSQL"] {
         until("a stand-in is served", || api.try_list(kind).is_ok());
@@ -118,7 +121,7 @@ fn a_fresh_cluster_takes_old_manifests_and_compositions() {
     cluster.apply("--server-side", &manifest("billing")).ok();
     cluster.kubectl("wait --for=condition=Ready --timeout=2m mysql/orders postgresql/billing").ok();
     assert_eq!(api.get("MySQLv2", "orders")["spec"]["forProvider"]["updates"], yaml(LIST_WINDOW));
-    assert_eq!(provider.ledger().len(), 2);
+    assert_eq!(provider.take_ledger().len(), 2);
     cluster
         .apply("", &merged(manifest("orders"), "spec: {forProvider: {lable: x}}"))
         .exits(1)
@@ -127,7 +130,10 @@ fn a_fresh_cluster_takes_old_manifests_and_compositions() {
     rules_follow_the_clusters_own_crds(&cluster);
 
     step("Compositions get warnings, and the plan lists them");
-    crds::replace(&cluster, &["Composition", "CompositionRevision", "XDatabase"].map(crds::open));
+    crds::create_or_replace(
+        &cluster,
+        &["Composition", "CompositionRevision", "XDatabase"].map(crds::schemaless),
+    );
     let input = json!({"apiVersion": "pt.fn.crossplane.io/v1beta1", "kind": "Resources", "resources": [
         {"name": "bucket", "base": manifest("logs")}, {"name": "retired", "base": manifest("ancient")},
     ]});
@@ -160,7 +166,7 @@ fn a_fresh_cluster_takes_old_manifests_and_compositions() {
     cluster.tool("finish --ignore-sources").ok();
     until("the stand-ins are gone", || api.try_list("MySQL").is_err() && api.try_list("PostgreSQL").is_err());
     until("the server leaves them so", || release.logs().contains("no stand-in is installed"));
-    assert_eq!(provider.ledger(), [""; 0]);
+    assert_eq!(provider.take_ledger(), [""; 0]);
 }
 
 fn rules_follow_the_clusters_own_crds(cluster: &ControlPlane) {
@@ -172,18 +178,18 @@ fn rules_follow_the_clusters_own_crds(cluster: &ControlPlane) {
     domain.pointer_mut(fields).unwrap()["group"] = json!({"type": "string"});
     database.pointer_mut(fields).unwrap()["updates"]["items"]["properties"]["zone"] =
         json!({"type": "string"});
-    crds::replace(cluster, [&domain, &database]);
+    crds::create_or_replace(cluster, [&domain, &database]);
     let stored = |object: Value| {
         let path = format!("{}?dryRun=All", url(object["kind"].as_str().unwrap()));
         eventually("the changed CRD is followed", || cluster.api.send("POST", &path, Some(&object)).ok())["spec"]["forProvider"].take()
     };
     assert_eq!(stored(manifest("site"))["group"], "public");
-    assert_eq!(stored(windowed("zoned", "[{zone: UTC}]"))["updates"], json!([{"zone": "UTC"}]));
+    assert_eq!(stored(mysql_v2_with_window("zoned", "[{zone: UTC}]"))["updates"], json!([{"zone": "UTC"}]));
 
     // Crossplane writes CRDs again and again: version 1 by Update, version 2 by forced apply.
     let name = crds::name("MySQLv2");
     let bridged = cluster.api.get("CustomResourceDefinition", &name);
-    crds::replace(cluster, [&database]);
+    crds::create_or_replace(cluster, [&database]);
     let applied = cluster
         .api
         .send("APPLY", &format!("{}/{name}", url("CustomResourceDefinition")), Some(&database))

@@ -12,11 +12,11 @@ type Snapshot = BTreeMap<String, Value>;
 fn the_whole_upgrade() {
     step("A cluster with the old provider, and objects of all 13 affected kinds");
     let cluster = ControlPlane::start();
-    crds::replace(&cluster, crds::all(Side::Before));
+    crds::create_or_replace(&cluster, crds::all(Side::Before));
     cluster.start_garbage_collector();
     let provider = Provider::start(&cluster.api, Side::Before);
     estate::store(&cluster);
-    assert_eq!(provider.ledger().len(), 6);
+    assert_eq!(provider.take_ledger().len(), 6);
     let original = snapshot(&cluster.api);
 
     step("The plan, before anything is installed");
@@ -41,7 +41,7 @@ fn the_whole_upgrade() {
 
     step("Upgrade the provider. It starts only once it can decode every object");
     scene.provider.stop();
-    crds::replace(cluster, crds::all(Side::After));
+    crds::create_or_replace(cluster, crds::all(Side::After));
     scene.provider.restart(Side::After);
     assert_nothing_is_lost(cluster, &original);
 
@@ -51,13 +51,13 @@ fn the_whole_upgrade() {
     step("Take the three decisions, and run the Job again");
     cluster.kubectl("annotate mysql monthly linode-migrate/accept=monthly-window").ok();
     // Linode has moved the database to a newer engine meanwhile.
-    scene.provider.cloud().labelled("ancient")["engineId"] = "postgresql/16".into();
+    scene.provider.cloud().database_with_label("ancient")["engineId"] = "postgresql/16".into();
     cluster.apply("", &merged(manifest("ancient"), "spec: {forProvider: {engineId: postgresql/16}}")).ok();
     cluster
         .apply("", &merged(manifest("faraway"), "spec: {forProvider: {cluster: null, region: xx-new}}"))
         .ok();
     scene.release.run_job("--set migrator.format=text").ok().says("4 forwarding");
-    assert_eq!(scene.provider.ledger(), [""; 0]);
+    assert_eq!(scene.provider.take_ledger(), [""; 0]);
 
     step("Old manifests go on working");
     old_shapes_convert(cluster);
@@ -71,7 +71,7 @@ fn the_whole_upgrade() {
         .says(r#"only the old MySQL "orders" is deleted"#);
     cluster.await_garbage_collection();
     assert_secrets_are_intact(cluster, &original);
-    assert_eq!(scene.provider.ledger(), [""; 0]);
+    assert_eq!(scene.provider.take_ledger(), [""; 0]);
     cluster.kubectl("get mysqlv2,postgresqlv2").ok();
 }
 
@@ -97,7 +97,7 @@ fn assert_decisions_are_reported(report: &Value) {
 
 /// Without the Job: each stored value is still in its place, or in the kept annotation, or converted.
 fn assert_nothing_is_lost(cluster: &ControlPlane, original: &Snapshot) {
-    assert_eq!(provider::undecodable(&cluster.api, Side::After), None);
+    assert_eq!(provider::decode_error(&cluster.api, Side::After), None);
     let expected = [
         ("MySQLv2/carts", "/spec/forProvider/updates", LIST_WINDOW),
         ("PostgreSQLv2/search", "/status/atProvider/updates", LIST_WINDOW),
@@ -148,7 +148,7 @@ fn hand_over(scene: &Scene, original: &Snapshot) {
     let report = scene.release.run_job("--set migrator.format=json").exits(1).json();
     assert_decisions_are_reported(&report);
     for (kind, name) in [("MySQL", "orders"), ("PostgreSQL", "billing")] {
-        assert_eq!(entry(&report, kind, name)["state"], "forwarding");
+        assert_eq!(report_entry(&report, kind, name)["state"], "forwarding");
         let (successor, old) = (api.get(&format!("{kind}v2"), name), &original[&format!("{kind}/{name}")]);
         assert_eq!(
             annotation(&successor, "crossplane.io/external-name"),
@@ -167,7 +167,7 @@ fn hand_over(scene: &Scene, original: &Snapshot) {
         assert_eq!(snapshot(api)[key], original[key]);
     }
     assert_secrets_are_intact(cluster, original);
-    assert_eq!(scene.provider.ledger(), [""; 0]);
+    assert_eq!(scene.provider.take_ledger(), [""; 0]);
     cluster.kubectl("get events --field-selector involvedObject.name=orders").ok().says("HandedOver");
 
     step("A second run writes nothing, and repeats what is left to decide");
@@ -205,8 +205,10 @@ fn await_next_timestamp() {
 fn old_shapes_convert(cluster: &ControlPlane) {
     for (name, mode) in [("client", ""), ("server", "--server-side")] {
         // Paused, so that only our applies write to it.
-        let map_shaped =
-            merged(windowed(name, MAP_WINDOW), "metadata: {annotations: {crossplane.io/paused: 'true'}}");
+        let map_shaped = merged(
+            mysql_v2_with_window(name, MAP_WINDOW),
+            "metadata: {annotations: {crossplane.io/paused: 'true'}}",
+        );
         cluster.apply(mode, &map_shaped).ok().says(&format!("Write `updates: {LIST_WINDOW}`"));
         let stored =
             cluster.api.until("MySQLv2", name, "is paused", |it| it["status"]["conditions"].is_array());
@@ -215,7 +217,9 @@ fn old_shapes_convert(cluster: &ControlPlane) {
         cluster.apply(mode, &map_shaped).ok();
         assert_eq!(cluster.api.get("MySQLv2", name), stored);
         for typo in ["{day_of_wek: '7'}", "[{day_of_wek: 7}]"] {
-            cluster.apply(mode, &windowed("typo", typo)).denied("unknown key day_of_wek. Use only dayOfWeek");
+            cluster
+                .apply(mode, &mysql_v2_with_window("typo", typo))
+                .denied("unknown key day_of_wek. Use only dayOfWeek");
         }
     }
     // Objects from before the upgrade too: the sweep took no field from their owner.
@@ -235,7 +239,7 @@ fn old_shapes_convert(cluster: &ControlPlane) {
 fn old_kinds_are_forwarded(scene: &Scene) {
     // The last apply of the step before has changed this window.
     let window = r#"[{"dayOfWeek":7,"duration":2,"frequency":"weekly","hourOfDay":22}]"#;
-    assert_eq!(scene.provider.ledger(), [format!("change carts updates to {window}")]);
+    assert_eq!(scene.provider.take_ledger(), [format!("change carts updates to {window}")]);
     for (kind, name, mode, engine) in
         [("MySQL", "new-a", "", "mysql/8"), ("PostgreSQL", "new-b", "--server-side", "postgresql/13")]
     {
@@ -245,7 +249,7 @@ fn old_kinds_are_forwarded(scene: &Scene) {
             scene.cluster.api.get(&format!("{kind}v2"), name)["spec"]["forProvider"]["engineId"],
             engine
         );
-        assert_eq!(scene.provider.ledger(), [format!("create {name}")]);
+        assert_eq!(scene.provider.take_ledger(), [format!("create {name}")]);
     }
     let retired = merged(old_database("MySQL", "new-c"), "spec: {forProvider: {engineId: mysql/5.7}}");
     scene.cluster.apply("", &retired).denied("no longer offers this engine version");

@@ -23,9 +23,10 @@ fn two_versions_are_served_and_storage_is_rewritten() {
     let api = &cluster.api;
     let crds_on =
         |side| crds::affected(side).filter(|crd| KINDS.iter().any(|it| crd["spec"]["names"]["kind"] == *it));
-    crds::replace(&cluster, crds_on(Side::Before));
+    crds::create_or_replace(&cluster, crds_on(Side::Before));
     create_many(api, OLD, MAP_WINDOW);
-    let postgres = |name, window| api.create(&merged(windowed(name, window), "kind: PostgreSQLv2"));
+    let postgres =
+        |name, window| api.create(&merged(mysql_v2_with_window(name, window), "kind: PostgreSQLv2"));
     postgres("weekly", MAP_WINDOW);
     let monthly = postgres("monthly", "{frequency: monthly, week_of_month: '2'}");
     let (release, pack) =
@@ -52,12 +53,12 @@ fn two_versions_are_served_and_storage_is_rewritten() {
     assert_eq!(windows("MySQLv2", NEW, LIST_WINDOW), 2 * PER_VERSION);
     assert_eq!(windows("MySQLv2", OLD, MAP_WINDOW), 2 * PER_VERSION);
     cluster
-        .apply("", &windowed("never", "{day_of_week: someday}"))
+        .apply("", &mysql_v2_with_window("never", "{day_of_week: someday}"))
         .denied("Write a whole number from 1 to 7");
 
     one_long_review(&release, &api.list("MySQLv2"));
     // The API server takes an answer that begins before its request has ended.
-    let mut large = windowed("large", MAP_WINDOW);
+    let mut large = mysql_v2_with_window("large", MAP_WINDOW);
     large["spec"]["forProvider"]["label"] = "x".repeat(1 << 20).into();
     assert_eq!(api.create(&large)["spec"]["forProvider"], large["spec"]["forProvider"]);
 
@@ -136,7 +137,7 @@ fn one_long_review(release: &Release, objects: &[Value]) {
 
 fn create_many(api: &Api, version: &str, window: &str) {
     let create = |number| {
-        let mut object = windowed(&format!("many-{version}-{number}"), window);
+        let mut object = mysql_v2_with_window(&format!("many-{version}-{number}"), window);
         object["apiVersion"] = crds::api_version("MySQLv2").replace(OLD, version).into();
         api.send("POST", &at("MySQLv2", version, ""), Some(&object)).unwrap();
     };
@@ -185,7 +186,7 @@ fn seeded(kind: &str, version: &str, seed: u64) -> Value {
             json!([{}]),
         ],
     };
-    let mut object = windowed(&format!("{version}-{seed}"), "null");
+    let mut object = mysql_v2_with_window(&format!("{version}-{seed}"), "null");
     object["apiVersion"] = crds::api_version(kind).replace(OLD, version).into();
     let mut pick = || random.choice(&forms).unwrap().clone();
     if kind == "IP" {

@@ -18,10 +18,10 @@ fn a_handover_asks_the_provider_again_and_is_undone_without_one() {
         annotation(&scene.database(&old_database("MySQL", name), ""), "crossplane.io/external-name")
             .to_owned()
     });
-    scene.provider.ledger();
+    scene.provider.take_ledger();
     scene.switch_to(Side::After);
-    scene.provider.cloud().looks.clear();
-    let looks = |id: &str| scene.provider.cloud().looks.get(id).copied().unwrap_or_default();
+    scene.provider.cloud().observe_counts.clear();
+    let looks = |id: &str| scene.provider.cloud().observe_counts.get(id).copied().unwrap_or_default();
     let assert_paced = |id: &str, since: Instant| {
         scene.provider.settle();
         let allowed = UNASKED_LOOKS + usize::try_from(since.elapsed().as_secs() / PACE_SECONDS).unwrap();
@@ -34,7 +34,7 @@ fn a_handover_asks_the_provider_again_and_is_undone_without_one() {
     assert_paced(&idle, started);
 
     step("A busy database comes to rest, and nothing tells the provider");
-    scene.provider.cloud().labelled("busy")["status"] = "resizing".into();
+    scene.provider.cloud().database_with_label("busy")["status"] = "resizing".into();
     let started = Instant::now();
     let mut run = Process::spawn(
         cluster.command(binary()).args(["migrate", "--name=busy"]),
@@ -43,7 +43,7 @@ fn a_handover_asks_the_provider_again_and_is_undone_without_one() {
     api.until("MySQLv2", "busy", "is seen resizing", |it| it["status"]["atProvider"]["status"] == "resizing");
     until("the provider has looked again", || looks(&busy) >= 2);
     run.assert_running();
-    scene.provider.cloud().labelled("busy")["status"] = "active".into();
+    scene.provider.cloud().database_with_label("busy")["status"] = "active".into();
     assert_eq!(eventually("the run ends", || run.exit_code()), 0, "{}", run.log());
     assert_paced(&busy, started);
 
@@ -61,5 +61,5 @@ fn a_handover_asks_the_provider_again_and_is_undone_without_one() {
     }
     scene.provider.restart(Side::After);
     cluster.tool("migrate --name unseen").ok().says("1 forwarding");
-    assert_eq!(scene.provider.ledger(), [""; 0]);
+    assert_eq!(scene.provider.take_ledger(), [""; 0]);
 }

@@ -1,6 +1,6 @@
 //! Helm charts, whose templates are rewritten.
 
-use harness::files::{Repo, composition, documents, indented, pipe, sides, sorted_objects};
+use harness::files::{Repo, composition, documents, indented, pipe, sorted_objects, split_diff};
 use harness::program;
 
 pub const CHART: &str = "apiVersion: v2\nname: shop\nversion: 1.0.0\n";
@@ -78,7 +78,7 @@ fn rendered(repo: &Repo) -> String {
 
 #[test]
 fn a_template_converts_its_values_and_keeps_its_layout() {
-    let (old, new) = sides(TEMPLATE);
+    let (old, new) = split_diff(TEMPLATE);
     for line_end in ["\n", "\r\n"] {
         let repo = chart(&old.replace('\n', line_end), VALUES, &[]);
         let expected = pipe(&["convert"], &rendered(&repo)).exits(0).stdout;
@@ -97,7 +97,7 @@ fn a_template_converts_its_values_and_keeps_its_layout() {
 
 #[test]
 fn a_value_that_cannot_be_mapped_fails_the_rendering_with_the_fix() {
-    let repo = chart(&sides(TEMPLATE).0, VALUES, &[]);
+    let repo = chart(&split_diff(TEMPLATE).0, VALUES, &[]);
     repo.run(&["convert", "--write", "."]).exits(0);
     for (values, said) in [
         ("site: xx-new", r#"cluster: "xx-new-1" is not in the table of regions. Look up its region"#),
@@ -187,7 +187,8 @@ fn a_template_that_no_values_render_is_not_called_proved() {
 
 #[test]
 fn the_two_stages_give_the_rendering_of_one_conversion() {
-    let (whole, staged) = (chart(&sides(TEMPLATE).0, VALUES, &[]), chart(&sides(TEMPLATE).0, VALUES, &[]));
+    let (whole, staged) =
+        (chart(&split_diff(TEMPLATE).0, VALUES, &[]), chart(&split_diff(TEMPLATE).0, VALUES, &[]));
     whole.run(&["convert", "--write", "."]).exits(0);
     staged.run(&["convert", "--write", "--only", "fields", "."]).exits(0);
     assert!(rendered(&staged).contains("kind: MySQL ") && rendered(&staged).contains("region: de-fra-2"));
@@ -198,7 +199,7 @@ fn the_two_stages_give_the_rendering_of_one_conversion() {
 /// Helm stands in for the function. The two have the same template functions, as far as our helpers use them.
 #[test]
 fn an_inline_template_of_a_composition_gets_its_helpers_and_is_not_called_proved() {
-    let (old, new) = sides(TEMPLATE);
+    let (old, new) = split_diff(TEMPLATE);
     let input = format!("kind: GoTemplate\nsource: Inline\ninline:\n  template: |\n{}", indented(&old, 4));
     let repo = Repo::with(&[("a.yaml", &composition(&input))]);
     repo.run(&["convert", "--write", "."]).exits(0).says("warning[not-proved]").says("crossplane render");

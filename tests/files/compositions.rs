@@ -1,6 +1,6 @@
 //! The text of a converted patch-and-transform Composition, and what stops a conversion.
 
-use harness::files::{composition, documents, pipe, refused, rewritten, sides};
+use harness::files::{composition, documents, pipe, refused, rewritten, split_diff};
 use serde_json::{Value, json};
 
 const HEAD: &str = "apiVersion: pt.fn.crossplane.io/v1beta1\nkind: Resources\n";
@@ -21,7 +21,7 @@ fn resource(text: &str) -> Value {
 
 #[test]
 fn patches_change_in_place_and_a_shared_set_is_copied() {
-    let (old, new) = sides(
+    let (old, new) = split_diff(
         r"
  patchSets:
  - name: common # for all

@@ -1,6 +1,6 @@
 //! function-hcl.
 
-use harness::files::{Repo, composition, documents, indented, refused, rewritten, sides};
+use harness::files::{Repo, composition, documents, indented, refused, rewritten, split_diff};
 
 const ARCHIVE: &str = r#"
  -- database.hcl --
@@ -90,7 +90,7 @@ fn resource(group: &str, kind: &str, for_provider: &str, rest: &str) -> String {
 
 #[test]
 fn bodies_and_reads_are_rewritten_with_their_formatting() {
-    let (old, new) = sides(ARCHIVE);
+    let (old, new) = split_diff(ARCHIVE);
     for line_end in ["\n", "\r\n"] {
         let [old, new] = [&old, &new].map(|archive| with_hcl(archive).replace('\n', line_end));
         assert_eq!(rewritten(&old, &[]), new);
@@ -99,7 +99,7 @@ fn bodies_and_reads_are_rewritten_with_their_formatting() {
 
 #[test]
 fn the_input_may_be_a_bare_or_a_quoted_string() {
-    let (old, new) = sides(ARCHIVE);
+    let (old, new) = split_diff(ARCHIVE);
     let bare = |archive: &str| composition(archive).replace("input:\n", "input: |\n");
     assert_eq!(rewritten(&bare(&old), &[]), bare(&new));
     let json = |archive: &str| documents(&with_hcl(archive))[0].to_string();
@@ -108,7 +108,7 @@ fn the_input_may_be_a_bare_or_a_quoted_string() {
 
 #[test]
 fn a_source_file_is_rewritten_too() {
-    let (old, new) = sides(ARCHIVE);
+    let (old, new) = split_diff(ARCHIVE);
     let others = |archive: &str| archive.split_once("-- others.hcl --\n").unwrap().1.replace('\n', "\r\n");
     let repo = Repo::with(&[("others.hcl", &others(&old)), ("terragrunt.hcl", "not { ours")]);
     repo.run(&["convert", "--write", "."]).exits(0);

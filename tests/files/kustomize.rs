@@ -38,7 +38,7 @@ fn assert_held(repo: &Repo, cause: &str) {
 fn a_target_follows_its_resource_and_keeps_its_layout() {
     let repo = tree(&format!("patches:\n{GROW}"), &[]);
     let old = repo.read("prod/kustomization.yaml");
-    repo.converts_as_rendered(&["base", "prod"]);
+    repo.assert_converts_as_rendered(&["base", "prod"]);
     assert_eq!(repo.read("prod/kustomization.yaml"), old.replace("MySQL", "MySQLv2"));
 }
 
@@ -81,7 +81,7 @@ fieldSpecs: [{kind: MySQL, path: metadata/labels, create: true}]
             ("prod/safe.json", r#"[{"op": "add", "path": "/spec/forProvider/encrypted", "value": true}]"#),
         ],
     );
-    repo.converts_as_rendered(&["prod"]);
+    repo.assert_converts_as_rendered(&["prod"]);
 }
 
 #[test]
@@ -99,7 +99,7 @@ replacements:
     let label = "source: {kind: Bucket}\ntargets:\n- select: {kind: MySQL}\n  fieldPaths: [spec.forProvider.label]\n  options: {create: true}\n";
     let repo =
         tree("", &[("prod/kustomization.yaml", prod), ("prod/key.yaml", key), ("prod/label.yaml", label)]);
-    repo.converts_as_rendered(&["prod"]);
+    repo.assert_converts_as_rendered(&["prod"]);
 }
 
 #[test]
@@ -131,7 +131,7 @@ fn a_patch_into_a_compositions_base_follows() {
     let kustomization = "resources: [app.yaml]\npatches:\n- target: {kind: Composition}\n  patch: |
     - {op: replace, path: /spec/pipeline/0/input/resources/0/base/spec/forProvider/cluster, value: jp-tyo-1}\n";
     Repo::with(&[("kustomization.yaml", kustomization), ("app.yaml", &composition(&input))])
-        .converts_as_rendered(&["."]);
+        .assert_converts_as_rendered(&["."]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! KCL, and templates outside a chart, are reported by line and never rewritten.
 
-use harness::files::{Repo, composition, indented, pipe, refused, sides};
+use harness::files::{Repo, composition, indented, pipe, refused, split_diff};
 
 const HELM: &str = r"
  {{- range .Values.databases }}
@@ -61,7 +61,7 @@ const KCL: &str = r#"
 
 #[test]
 fn a_helm_template_is_reported_until_it_is_fixed() {
-    let (old, new) = sides(HELM);
+    let (old, new) = split_diff(HELM);
     refused(&old)
         .says("Replace `engineId: mysql/8.0.30` with `engineId: mysql/8`")
         .says("de-fra-1 becomes de-fra-2");
@@ -77,7 +77,7 @@ fn a_helm_template_is_reported_until_it_is_fixed() {
 
 #[test]
 fn a_half_converted_template_is_still_reported() {
-    let (_, new) = sides(HELM);
+    let (_, new) = split_diff(HELM);
     refused(&new.replace("dayOfWeek: 7", "dayOfWeek: sunday")).says("file.yaml:15:9").says("dayOfWeek: 7");
     refused(&new.replace("dayOfWeek: 7", "day_of_week: {{ .day }}"))
         .says("Use spec.forProvider.updates[0].dayOfWeek");
@@ -85,7 +85,7 @@ fn a_half_converted_template_is_still_reported() {
 
 #[test]
 fn kcl_is_reported_in_its_own_file_and_in_a_composition() {
-    let (old, new) = sides(KCL);
+    let (old, new) = split_diff(KCL);
     let step = |code| composition(&format!("kind: KCLInput\nspec:\n  source: |\n{}", indented(code, 4)));
     let repo = Repo::with(&[("a.k", &old), ("b.yaml", &step(&old)), ("c.k", &new), ("d.yaml", &step(&new))]);
     let expected = [

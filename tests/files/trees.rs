@@ -142,7 +142,7 @@ fn generated_trees_render_as_their_converted_output_and_convert_alike_in_stages(
         let tree = Generator::tree(seed);
         let files: Vec<_> = tree.iter().map(|(name, text)| (name.as_str(), text.as_str())).collect();
         let (whole, staged) = (Repo::with(&files), Repo::with(&files));
-        whole.converts_as_rendered(&OVERLAYS);
+        whole.assert_converts_as_rendered(&OVERLAYS);
         for stage in ["fields", "kinds"] {
             staged.run(&["convert", "--write", "--only", stage, "."]).exits(0);
         }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use linode_migrate_core::base::{Location, Object};
 use linode_migrate_core::documents::kustomize::Disk;
-use linode_migrate_core::documents::{Context, mentions, outermost, overlay};
+use linode_migrate_core::documents::{Context, mentions, overlay, top_level_objects};
 use linode_migrate_core::rules::Pack;
 use linode_migrate_core::syntax::{ParsedYaml, Unreadable};
 use serde_json::Value;
@@ -103,7 +103,7 @@ fn scan(pack: &Pack, inputs: &Inputs) -> Scan {
     let on_skip = ignore_skips();
     let skips_backups = true;
     for file in inputs.files(&on_skip).filter(InputFile::should_be_manifest) {
-        let text = match file.content(skips_backups, |text| mentions::is_relevant(pack, text)) {
+        let text = match file.content(skips_backups, |text| mentions::may_need_conversion(pack, text)) {
             Ok(Content::Text(text)) => text,
             Ok(Content::Skipped(_) | Content::UnreadableButIrrelevant(_)) => continue,
             Err(problem) => {
@@ -112,10 +112,12 @@ fn scan(pack: &Pack, inputs: &Inputs) -> Scan {
             }
         };
         let path = file.real_path();
-        if !file.is_stdin() && (render::is_root_file(path) || overlay::may_be_in(path, &text)) {
+        if !file.is_stdin()
+            && (render::is_root_file(path) || overlay::may_have_kustomize_settings(path, &text))
+        {
             result.root_files.push(path.to_owned());
         }
-        if file.language() == Language::Yaml && mentions::is_relevant(pack, &text) {
+        if file.language() == Language::Yaml && mentions::may_need_conversion(pack, &text) {
             result.manifest_files.push(FileText { file, text });
         }
     }
@@ -138,7 +140,7 @@ fn rendered_objects(renderable: &Renderable, pack: &Pack, helm: &HelmOptions) ->
 fn objects_written_in(file: &InputFile, parsed: &ParsedYaml) -> Vec<DeclaredObject> {
     let mut objects = Vec::new();
     for (document_index, document) in parsed.documents.iter().enumerate() {
-        for (at, object) in outermost(document) {
+        for (at, object) in top_level_objects(document) {
             let manifest = if file.is_stdin() {
                 None
             } else {
@@ -167,7 +169,7 @@ impl Manifest {
         for (at, value) in fields {
             at.set(object, value.clone());
         }
-        let edited = parsed.edited(&documents).ok_or_else(cannot_edit)?;
+        let edited = parsed.edited_text(&documents).ok_or_else(cannot_edit)?;
         let byte_order_mark = &raw_text[..raw_text.len() - text.len()];
         Ok(output::replace(&self.file, &format!("{byte_order_mark}{edited}"))?)
     }

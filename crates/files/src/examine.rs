@@ -134,7 +134,7 @@ impl FileText<'_, '_> {
     pub fn convert(&self) -> Result<ExaminedFile, Unreadable> {
         let plain_result = self.convert_ignoring_templates();
         let is_convertible_as_yaml = plain_result.as_ref().is_ok_and(|examined| {
-            examined.is_parsed && examined.remarks.iter().all(|located| !located.remark.blocks())
+            examined.is_parsed && examined.remarks.iter().all(|located| !located.remark.blocks_conversion())
         });
         // Plain `convert` rewrites no template, because a converted template may call named templates in a new file,
         // and printed YAML has no place for that file.
@@ -245,17 +245,17 @@ impl FileText<'_, '_> {
     /// 2. For plain `convert`, serialise the documents from scratch. JSON prefers this way, to come out as YAML.
     /// 3. Keep the text as it is. The findings become unfixable, and one more finding says why.
     pub fn result_from_draft(&self, parsed: &ParsedYaml, draft: &Draft) -> Result<ExaminedFile, Unreadable> {
-        let mut remarks = draft.placed(self.context, parsed);
+        let mut remarks = draft.remarks_with_ranges(self.context, parsed);
         // `check` needs no new text. It tries the edit only if that may fail (YAML anchors, for instance), to know
         // whether the findings are fixable.
-        let needs_edit_result = self.goal != Goal::ReportOnly || parsed.may_resist_edits();
+        let needs_edit_result = self.goal != Goal::ReportOnly || parsed.editing_may_fail();
         let must_attempt_edit = needs_edit_result && draft.documents != parsed.documents;
-        let edited = if must_attempt_edit { parsed.edited(&draft.documents) } else { None };
+        let edited = if must_attempt_edit { parsed.edited_text(&draft.documents) } else { None };
         let edit_has_failed = must_attempt_edit && edited.is_none();
 
         // Serialising is ruled out if it would drop marker comments that another tool reads, or change values that
         // sops has signed, after which sops could not decrypt the file.
-        let loses_signature = parsed.loses_signature(&draft.documents);
+        let loses_signature = parsed.edit_breaks_sops(&draft.documents);
         let may_serialise = self.goal == Goal::PrintYaml && !parsed.has_markers && !loses_signature;
         let is_json_document = || is_json(&parsed.text) && draft.documents.iter().any(is_collection);
         let is_serialised = may_serialise && (edit_has_failed || is_json_document());

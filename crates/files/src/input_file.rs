@@ -168,8 +168,8 @@ impl InputFile {
     /// Reads the file, unless it is binary or a backup to skip.
     ///
     /// A repository can hold huge or wrongly encoded files that have nothing to do with the conversion, and those
-    /// should not fail the run. So such a file is scanned in pieces, and is an error only if `is_relevant` accepts a
-    /// piece.
+    /// should not fail the run. So such a file is scanned in pieces, and is an error only if `may_need_conversion`
+    /// accepts a piece.
     pub fn content(
         &self,
         skips_backups: bool,
@@ -226,7 +226,7 @@ impl InputFile {
     }
 }
 
-/// Scans `piece`, and then the rest of `reader` in further pieces, until `is_relevant` accepts one.
+/// Scans `piece`, and then the rest of `reader` in further pieces, until `may_need_conversion` accepts one.
 fn has_relevant_piece(
     reader: &mut dyn Read,
     mut piece: Vec<u8>,

@@ -4,7 +4,7 @@
 use linode_migrate_core::base::{Object, Part, items, text};
 use linode_migrate_core::documents::{Remark, location};
 use linode_migrate_core::findings::Severity;
-use linode_migrate_core::rules::accepted_in;
+use linode_migrate_core::rules::split_decision_ids;
 use serde_json::{Value, json};
 
 pub fn is_resource_list(document: &Value) -> bool {
@@ -14,7 +14,7 @@ pub fn is_resource_list(document: &Value) -> bool {
 /// The ids of the lossy changes to allow, from `data.accept` of the function's `ConfigMap`, which works like
 /// `--accept`.
 pub fn accepted(list: &Value) -> impl Iterator<Item = String> {
-    accepted_in(text(&list["functionConfig"]["data"]["accept"])).map(str::to_owned)
+    split_decision_ids(text(&list["functionConfig"]["data"]["accept"])).map(str::to_owned)
 }
 
 pub fn add_results(list: &mut Value, remarks: &[Remark]) {

@@ -186,7 +186,7 @@ impl<'n, 'a> SharedState<'n, 'a> {
     fn read_and_convert(&self, input_file: &InputFile) -> Result<ExaminedFile, Unreadable> {
         let pack = self.context.pack;
         let skips_backups = examine::skips_backups_and_reports(self.goal, input_file);
-        match input_file.content(skips_backups, |text| mentions::is_relevant(pack, text))? {
+        match input_file.content(skips_backups, |text| mentions::may_need_conversion(pack, text))? {
             Content::Text(raw_text) => self.record_and_convert(input_file, &raw_text),
             Content::Skipped(reason) => Ok(ExaminedFile { skipped: Some(reason), ..ExaminedFile::default() }),
             Content::UnreadableButIrrelevant(problem) => {
@@ -205,7 +205,8 @@ impl<'n, 'a> SharedState<'n, 'a> {
         if render::is_root_file(path) {
             locked(&self.root_files).push(path.to_owned());
         }
-        let has_patches = input_file.language() == Language::Yaml && overlay::may_be_in(path, raw_text);
+        let has_patches =
+            input_file.language() == Language::Yaml && overlay::may_have_kustomize_settings(path, raw_text);
         if has_patches {
             locked(&self.patch_files).push(path.to_owned());
             if input_file.is_stdin() {
@@ -215,10 +216,10 @@ impl<'n, 'a> SharedState<'n, 'a> {
 
         // The tests below are text searches, which spare most files from being parsed. A patch needs a test of its own,
         // because it can target one of the pack's kinds without naming its API group.
-        let patches_pack_kinds = || has_patches && overlay::may_concern(pack, raw_text);
+        let patches_pack_kinds = || has_patches && overlay::may_affect_pack_kinds(pack, raw_text);
         let is_kustomization = has_patches && overlay::has_kustomization_name(path);
         let can_have_findings =
-            mentions::is_relevant(pack, raw_text) || (is_kustomization && patches_pack_kinds());
+            mentions::may_need_conversion(pack, raw_text) || (is_kustomization && patches_pack_kinds());
 
         // Step 2 also covers files that give no finding alone, such as a patch file that sets `forProvider` fields.
         // Once one file has set the flag, the others skip the search.
@@ -240,7 +241,7 @@ impl<'n, 'a> SharedState<'n, 'a> {
             if render::is_root_file(path) {
                 locked(&self.root_files).push(path.to_owned());
             }
-            if repository.text(path).is_some_and(|text| overlay::may_be_in(path, &text)) {
+            if repository.text(path).is_some_and(|text| overlay::may_have_kustomize_settings(path, &text)) {
                 locked(&self.patch_files).push(path.to_owned());
             }
         });
@@ -274,7 +275,7 @@ impl<'n, 'a> SharedState<'n, 'a> {
                 raw_text: &raw_text,
             };
             let is_unrelated = draft.remarks.iter().all(Vec::is_empty)
-                && !mentions::is_relevant(self.context.pack, &raw_text);
+                && !mentions::may_need_conversion(self.context.pack, &raw_text);
             let mut result =
                 if is_unrelated { file.pass_through() } else { file.result_from_draft(&parsed, &draft) };
             // A resource that is written without its patches, or the reverse, would no longer match them.

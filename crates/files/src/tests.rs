@@ -14,7 +14,7 @@ use super::report::{Format, Report};
 use super::skipped::Skipped;
 use super::{ExaminedInputs, InputFile};
 
-static PACK: LazyLock<Pack> = LazyLock::new(|| Pack::built_in().unwrap().for_cluster());
+static PACK: LazyLock<Pack> = LazyLock::new(|| Pack::built_in().unwrap().without_earlier_rules());
 const RESOURCES: &str = include_str!("../../../tests/files/fixtures/resources.yaml");
 
 fn examined(text: &str) -> Result<ExaminedFile, Unreadable> {
@@ -45,7 +45,7 @@ proptest! {
         *line = if tail.is_empty() { String::new() } else { format!("{}{tail}", line.split(':').next().unwrap()) };
         let outcome = examined(&lines.join("\n"));
         if let Ok(ExaminedFile { rewrite: Some(Rewrite { new: edited, .. }), .. }) = &outcome {
-            prop_assert!(examined(edited).unwrap().remarks.iter().all(|located| located.remark.is_aside));
+            prop_assert!(examined(edited).unwrap().remarks.iter().all(|located| located.remark.is_report_only));
         }
         let outcomes = vec![Outcome { input_file: InputFile::Stdin, result: outcome }];
         let report = Report::from(ExaminedInputs { file_count: 1, skipped: Skipped::default(), outcomes });

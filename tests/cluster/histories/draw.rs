@@ -3,7 +3,7 @@
 use std::fmt;
 
 use fastrand::Rng;
-use harness::{merged, windowed};
+use harness::{merged, mysql_v2_with_window};
 use serde_json::{Value, json};
 
 use super::tools::Tool;
@@ -166,7 +166,7 @@ impl History {
 
     /// In the new kind's terms.
     pub fn first_manifest(&self, name: &str) -> Value {
-        let mut manifest = windowed(name, "null");
+        let mut manifest = mysql_v2_with_window(name, "null");
         for start in &self.start {
             manifest = match start {
                 Start::Declares(change) => {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use harness::{Api, Provider, annotation, phase};
+use harness::{Api, Provider, annotation, handover_phase};
 use serde_json::{Value, json};
 
 use super::tools::name_of;
@@ -21,7 +21,11 @@ pub struct View {
 
 impl View {
     pub fn of(api: &Api, provider: &Provider) -> Self {
-        let old = api.try_list("MySQL").unwrap_or_default().into_iter().filter(|old| phase(old).is_empty());
+        let old = api
+            .try_list("MySQL")
+            .unwrap_or_default()
+            .into_iter()
+            .filter(|old| handover_phase(old).is_empty());
         let managers =
             old.chain(api.list("MySQLv2")).map(|object| (name_of(&object).to_owned(), object)).collect();
         let mut databases = BTreeMap::<_, Vec<_>>::new();

@@ -79,8 +79,8 @@ struct Play<'a> {
 pub fn play(histories: &[History]) -> Outcome {
     let start = |side| {
         let cluster = ControlPlane::start();
-        crds::write(&cluster, side);
-        crds::replace(&cluster, [&crds::open("XDatabase")]);
+        crds::install(&cluster, side);
+        crds::create_or_replace(&cluster, [&crds::schemaless("XDatabase")]);
         let provider = Provider::stopped(&cluster.api);
         provider.cloud().late_initializes_all = true;
         provider.cloud().has_only_the_old_client = side == Side::After;
@@ -176,7 +176,7 @@ impl Play<'_> {
 
     fn switch_provider(&self, side: Side) {
         self.subject.provider.stop();
-        crds::write(&self.subject.cluster, side);
+        crds::install(&self.subject.cluster, side);
         self.subject.provider.restart(side);
     }
 
@@ -198,7 +198,7 @@ impl Play<'_> {
             let starts = [Start::PrivateNetwork, Start::EngineConfiguration, Start::EngineConfiguration];
             for ((field, value), start) in ONLY_AT_LINODE.iter().zip(&values).zip(starts) {
                 if database.history.start.contains(&start) {
-                    self.subject.provider.cloud().labelled(name)[field] = value.clone();
+                    self.subject.provider.cloud().database_with_label(name)[field] = value.clone();
                 }
             }
         }
@@ -321,7 +321,7 @@ impl Play<'_> {
         let name = name_of(manager);
         for (side, kind) in [(&self.subject, manager["kind"].as_str().unwrap()), (&self.control, "MySQLv2")] {
             let mut cloud = side.provider.cloud();
-            let database = cloud.labelled(name);
+            let database = cloud.database_with_label(name);
             let mut patch = change.patch(&json!({"spec": {"forProvider": database}}), self.round);
             if let Some(Value::Array(addresses)) = patch.pointer_mut("/spec/forProvider/allowList") {
                 addresses.sort_by_key(|address| address.as_str().unwrap().to_owned());

@@ -63,9 +63,9 @@ pub fn deliver(cluster: &ControlPlane, deliveries: &[(Tool, Value)]) -> BTreeMap
                 let verb = if cluster.api.find(kind, name).is_some() { "replace" } else { "create" };
                 return with_kubectl(verb, manifest.clone());
             }
-            Tool::Synced(sync @ Sync::ArgoCd) => sync
-                .prune_first(cluster, manifest)
-                .map(|()| with_kubectl("apply --field-manager=argocd-controller", sync.marked(manifest))),
+            Tool::Synced(sync @ Sync::ArgoCd) => sync.prune_first(cluster, manifest).map(|()| {
+                with_kubectl("apply --field-manager=argocd-controller", sync.with_tracking(manifest))
+            }),
             Tool::Synced(sync) => sync.run(cluster, manifest),
             Tool::Helm(apply) => {
                 let forces = if tool.is_client_side_helm() { "" } else { "--force-conflicts" };

@@ -61,7 +61,7 @@ fn travel(seed: u64) -> usize {
         step(&format!("{}: {why}", now["stage"]));
         if now["stage"] == "finished" && command.is_none() {
             // The weekly window is the one change that was asked for.
-            let ledger = site.provider.ledger();
+            let ledger = site.provider.take_ledger();
             assert!(ledger.iter().all(|write| write.starts_with("change monthly updates")), "{ledger:?}");
             return steps;
         }

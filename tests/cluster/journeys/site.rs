@@ -3,7 +3,7 @@
 use std::fs;
 use std::sync::Arc;
 
-use harness::composite::{Composites, Mode, composition, references};
+use harness::composite::{Composites, Mode, composition, referenced_names};
 use harness::proxy::Proxy;
 use harness::*;
 use regex::Regex;
@@ -29,7 +29,7 @@ fn text(object: &Value) -> String {
 impl Site {
     pub fn with(holdings: &[Holding]) -> Self {
         let cluster = ControlPlane::start();
-        crds::write(&cluster, Side::Before);
+        crds::install(&cluster, Side::Before);
         set_package(&cluster, "provider-linode:old").ok();
         let (terminal, provider) = (Terminal::open(&cluster), Provider::start(&cluster.api, Side::Before));
         let mut site = Self { terminal, composites: None, provider, cluster };
@@ -40,12 +40,12 @@ impl Site {
         site.deliver();
         if site.composites.is_some() {
             until("it has composed", || {
-                !references(&site.cluster.api.get("XDatabase", "tenant"), "MySQL").is_empty()
+                !referenced_names(&site.cluster.api.get("XDatabase", "tenant"), "MySQL").is_empty()
             });
         }
-        site.provider.ledger();
+        site.provider.take_ledger();
         if holdings.contains(&Holding::PrivateNetwork) {
-            site.provider.cloud().labelled("orders")["privateNetwork"] =
+            site.provider.cloud().database_with_label("orders")["privateNetwork"] =
                 yaml("[{publicAccess: false, subnetId: 1, vpcId: 2}]");
         }
         site
@@ -87,7 +87,7 @@ impl Site {
     pub fn switch_to(&self, side: Side) {
         set_package(&self.cluster, &format!("provider-linode:{}", side.word())).ok();
         self.provider.stop();
-        crds::write(&self.cluster, side);
+        crds::install(&self.cluster, side);
         self.provider.restart(side);
     }
 
@@ -108,7 +108,7 @@ impl Site {
                 drop(self.cluster.kubectl("annotate mysql orders linode-migrate/accept=defer").ok());
             }
             Mishap::ResizedAtLinode => {
-                self.provider.cloud().labelled("orders")["type"] = "g6-standard-2".into();
+                self.provider.cloud().database_with_label("orders")["type"] = "g6-standard-2".into();
             }
             Mishap::BadToken => drop(self.provider.cloud().faults.bad_tokens.insert("default".into())),
             Mishap::MigrateKilled(write) => kill("migrate", write),

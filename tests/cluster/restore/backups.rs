@@ -53,7 +53,7 @@ pub static BACKUPS: LazyLock<HashMap<Stage, Backup>> = LazyLock::new(|| {
     let mut back_up = |stage, side, manifests: &[Value]| backups.insert(stage, take(&scene, side, manifests));
     let run_until_stopped = |command: &str, stop: usize, phases: [&str; 3]| {
         let mut writes = HashMap::<String, usize>::new();
-        proxy.script(move |call| {
+        proxy.set_script(move |call| {
             let path = call.uri.split('?').next().unwrap();
             let count = writes.entry(path.to_owned()).or_default();
             *count += usize::from(call.is_write);
@@ -68,7 +68,7 @@ pub static BACKUPS: LazyLock<HashMap<Stage, Backup>> = LazyLock::new(|| {
             .exits(1)
             .says("on cue");
         assert_eq!(
-            STOPS.map(|(group, _)| phase(&api.get("MySQL", &format!("{group}-{}", WAYS[0].0)))),
+            STOPS.map(|(group, _)| handover_phase(&api.get("MySQL", &format!("{group}-{}", WAYS[0].0)))),
             phases
         );
     };
@@ -77,7 +77,7 @@ pub static BACKUPS: LazyLock<HashMap<Stage, Backup>> = LazyLock::new(|| {
         manifests.clone_from_slice(&converted);
         cluster.apply("", &estate::list(manifests)).ok();
         for name in manifests.iter().map(|it| it["metadata"]["name"].as_str().unwrap()) {
-            api.until("MySQL", name, "is released", |old| phase(old) == "released");
+            api.until("MySQL", name, "is released", |old| handover_phase(old) == "released");
         }
     };
     let first_switched = STOPS.len() * WAYS.len();

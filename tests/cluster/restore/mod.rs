@@ -95,7 +95,7 @@ fn restore(stage: Stage, command: Option<&str>) {
     let cluster = ControlPlane::start();
     let api = &cluster.api;
     put_back(&cluster, Tool::Velero, &backup.crds);
-    until("the CRDs are served", || provider::undecodable(api, backup.side).is_none());
+    until("the CRDs are served", || provider::decode_error(api, backup.side).is_none());
     cluster.start_garbage_collector();
     let provider = Provider::stopped(api);
     provider.cloud().databases = backup.databases.clone();
@@ -105,7 +105,7 @@ fn restore(stage: Stage, command: Option<&str>) {
         for tool in [Tool::Velero, Tool::Kubectl] {
             put_back(&cluster, tool, backup.objects.iter().filter(|it| way_of(it) == (tool, number)));
         }
-        assert_eq!(provider.ledger(), [""; 0]);
+        assert_eq!(provider.take_ledger(), [""; 0]);
     };
     wave(0);
     let release = (stage != Stage::Finished).then(|| {
@@ -113,12 +113,12 @@ fn restore(stage: Stage, command: Option<&str>) {
         put_back(&cluster, Tool::Velero, &backup.chart);
         let release = Release::installed(&cluster);
         release.roll_out();
-        release.leader();
+        release.leader_index();
         release
     });
     wave(1);
     let lacks_successor =
-        |old: &Value| phase(old) == "forwarding" && api.find("MySQLv2", name_of(old)).is_none();
+        |old: &Value| handover_phase(old) == "forwarding" && api.find("MySQLv2", name_of(old)).is_none();
     until("the controller has seen what is missing", || !api.list("MySQL").iter().any(lacks_successor));
     wave(2);
 
@@ -135,8 +135,8 @@ fn restore(stage: Stage, command: Option<&str>) {
         cluster.tool(command).exits((command == "rollback").into());
     }
     assert_one_manager_each(&cluster, backup);
-    assert_eq!(provider.ledger(), [""; 0]);
-    assert_eq!(provider::undecodable(api, backup.side), None);
+    assert_eq!(provider.take_ledger(), [""; 0]);
+    assert_eq!(provider::decode_error(api, backup.side), None);
     if release.is_some() {
         assert_edits_arrive(&cluster, &provider, backup);
     }
@@ -170,8 +170,10 @@ fn assert_edits_arrive(cluster: &ControlPlane, provider: &Provider, backup: &Bac
     let edit = |manifest: &Value| merged(manifest.clone(), "spec: {forProvider: {allowList: [10.0.0.0/8]}}");
     cluster.apply("", &estate::list(&backup.manifests.iter().map(edit).collect::<Vec<_>>())).ok();
     for name in backup.manifests.iter().map(name_of) {
-        until(&format!("{name} has the edit"), || provider.cloud().labelled(name)["allowList"].is_array());
+        until(&format!("{name} has the edit"), || {
+            provider.cloud().database_with_label(name)["allowList"].is_array()
+        });
     }
-    let ledger = provider.ledger();
+    let ledger = provider.take_ledger();
     assert!(ledger.iter().all(|line| line.ends_with(r#"allowList to ["10.0.0.0/8"]"#)), "{ledger:?}");
 }

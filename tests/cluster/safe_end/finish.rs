@@ -36,7 +36,7 @@ fn allow(cluster: &ControlPlane, probe: &str) {
 #[test]
 fn finish_leaves_no_trap() {
     let cluster = ControlPlane::start();
-    crds::write(&cluster, Side::Before);
+    crds::install(&cluster, Side::Before);
     cluster.start_garbage_collector();
     assert_eq!(traces(&cluster), [].into());
     let provider = Provider::start(&cluster.api, Side::Before);
@@ -52,12 +52,12 @@ fn finish_leaves_no_trap() {
     let plain = ["owned", "renamed", "private", "replaced"];
     cluster.apply("", &estate::list(&plain.map(|name| old_database("MySQL", name)))).ok();
     api.patch("MySQL", "owned", &json!({"metadata": {"ownerReferences": [reference]}}));
-    assert_eq!(scene.provider.ledger().len(), 6);
+    assert_eq!(scene.provider.take_ledger().len(), 6);
     let rename = "spec: {writeConnectionSecretToRef: {name: later}}";
     cluster.apply("", &merged(old_database("MySQL", "renamed"), rename)).ok();
     api.until("Secret", "later", "is written", |_| true);
     scene.switch_to(Side::After);
-    scene.provider.cloud().labelled("private")["privateNetwork"] =
+    scene.provider.cloud().database_with_label("private")["privateNetwork"] =
         yaml("[{publicAccess: false, subnetId: 1, vpcId: 2}]");
     cluster.tool("migrate").ok();
 
@@ -81,7 +81,9 @@ fn finish_leaves_no_trap() {
     switch(HELM[1]).exits(1).says("an obstacle");
     allow(cluster, probe);
     api.delete("ClusterRole", "team");
-    until("every alias is released", || api.list("MySQL").iter().all(|alias| phase(alias) == "released"));
+    until("every alias is released", || {
+        api.list("MySQL").iter().all(|alias| handover_phase(alias) == "released")
+    });
 
     let report = refusal(cluster, "");
     assert_blocked(&report, "MySQLv2", "helm-server", "release-not-switched", "Upgrade the release");
@@ -93,7 +95,12 @@ fn finish_leaves_no_trap() {
 
     step("Each remedy works as it is printed");
     let quoted = |name| {
-        entry(&report, "MySQLv2", name)["findings"][0]["fix"].as_str().unwrap().split('`').nth(1).unwrap()
+        report_entry(&report, "MySQLv2", name)["findings"][0]["fix"]
+            .as_str()
+            .unwrap()
+            .split('`')
+            .nth(1)
+            .unwrap()
     };
     switch(HELM[1]).ok();
     cluster.paste(quoted("owned")).ok();
@@ -112,7 +119,7 @@ fn finish_leaves_no_trap() {
         cluster.helm(&format!("rollback {name} 1")).exits(1).says("MySQL");
     }
     cluster.await_garbage_collection();
-    assert_eq!((api.list("MySQLv2").len(), scene.provider.ledger()), (6, Vec::new()));
+    assert_eq!((api.list("MySQLv2").len(), scene.provider.take_ledger()), (6, Vec::new()));
 }
 
 fn a_missing_right_changes_nothing(scene: &Scene) {
@@ -166,5 +173,5 @@ fn an_interrupted_run_is_repeated(scene: &Scene) {
     }
     cluster.tool("finish").ok();
     cluster.tool("status").ok().says("finished");
-    assert_eq!(scene.provider.ledger(), NO_WRITES);
+    assert_eq!(scene.provider.take_ledger(), NO_WRITES);
 }

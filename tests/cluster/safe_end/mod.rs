@@ -12,7 +12,7 @@ use serde_json::Value;
 const NO_WRITES: [&str; 0] = [];
 
 fn switched(name: &str) -> Value {
-    windowed(name, "null")
+    mysql_v2_with_window(name, "null")
 }
 
 /// Every object of every kind that mentions us, apart from the namespace that the user made for the chart.

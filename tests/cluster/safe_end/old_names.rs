@@ -30,7 +30,7 @@ fn a_rule_for_the_old_kind_alone_holds_its_handover_back() {
         ("constraints.gatekeeper.sh", "RequiredLabel", "requiredlabels"),
     ] {
         let names = json!({"metadata": {"name": format!("{plural}.{group}")}, "spec": {"group": group, "names": {"plural": plural}}});
-        crds::replace(cluster, [&merged(crds::open(kind), &names.to_string())]);
+        crds::create_or_replace(cluster, [&merged(crds::schemaless(kind), &names.to_string())]);
     }
     cluster.apply("", &estate::list(&rules("[mysqls]", "[MySQL]"))).ok();
     cluster.kubectl(&format!("create clusterrole team --verb=get --resource=mysqls.{GROUP}")).ok();
@@ -44,7 +44,7 @@ fn a_rule_for_the_old_kind_alone_holds_its_handover_back() {
             Some(&old_database("PostgreSQL", "managed")),
         )
         .unwrap();
-    assert_eq!(scene.provider.ledger().len(), 4);
+    assert_eq!(scene.provider.take_ledger().len(), 4);
 
     step("Before the upgrade");
     let report = cluster.tool("plan --format json").exits(1).json();
@@ -52,16 +52,17 @@ fn a_rule_for_the_old_kind_alone_holds_its_handover_back() {
     let status = cluster.tool("status --format json").exits(1).says("needs-decision");
     for name in ["policy", "webhook", "kyverno", "gatekeeper"].map(|name| format!(r#"\"{name}\""#)) {
         assert!(
-            entry(&report, "MySQL", "orders").to_string().contains(&name) && status.stdout.contains(&name),
+            report_entry(&report, "MySQL", "orders").to_string().contains(&name)
+                && status.stdout.contains(&name),
             "{name}"
         );
     }
     status.says(r#"old-kind-role: ClusterRole \"team\""#);
-    let role = entry(&report, "ClusterRole", "team");
+    let role = report_entry(&report, "ClusterRole", "team");
     assert_eq!((&role["state"], &role["findings"][0]["severity"]), (&json!("current"), &json!("warning")));
     let import =
         format!("terraform import ADDRESS 'apiVersion={GROUP}/v1alpha1,kind=PostgreSQLv2,name=managed'");
-    assert!(entry(&report, "PostgreSQL", "managed").to_string().contains(&import));
+    assert!(report_entry(&report, "PostgreSQL", "managed").to_string().contains(&import));
 
     step("The Job hands over the other kind, and what is accepted");
     scene.switch_to(Side::After);
@@ -75,5 +76,5 @@ fn a_rule_for_the_old_kind_alone_holds_its_handover_back() {
 
     cluster.apply("", &estate::list(&rules("[mysqls, mysqlv2s]", "[MySQL, MySQLv2]"))).ok();
     cluster.tool("migrate").ok().says("4 forwarding");
-    assert_eq!(scene.provider.ledger(), NO_WRITES);
+    assert_eq!(scene.provider.take_ledger(), NO_WRITES);
 }

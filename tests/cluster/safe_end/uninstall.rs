@@ -12,7 +12,7 @@ fn the_chart_stays_until_finish_and_holds_no_right_that_it_can_widen() {
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
     cluster.start_garbage_collector();
     Apply::ClientSide.upgrade(cluster, "orders", Some(&old_database("MySQL", "orders"))).ok();
-    assert_eq!(scene.provider.ledger(), ["create orders"]);
+    assert_eq!(scene.provider.take_ledger(), ["create orders"]);
     api.patch("MySQL", "orders", &yaml("spec: {deletionPolicy: Orphan}"));
 
     step("An uninstall on the old provider would leave the CRDs open");
@@ -37,7 +37,7 @@ fn the_chart_stays_until_finish_and_holds_no_right_that_it_can_widen() {
     cluster.tool("finish").ok().says("helm uninstall");
     uninstall_and_find_nothing(&scene);
     cluster.kubectl(&format!("delete namespace {NAMESPACE} --dry-run=server")).ok();
-    assert_eq!((api.list("MySQL").len(), scene.provider.ledger()), (1, Vec::new()));
+    assert_eq!((api.list("MySQL").len(), scene.provider.take_ledger()), (1, Vec::new()));
 }
 
 fn the_server_cannot_widen_its_rights(scene: &Scene) {
@@ -88,5 +88,5 @@ fn the_job_gives_its_rights_up(scene: &Scene) {
     scene.release.upgrade("--set migrator.runId=again");
     until("it has them", || may("get secrets"));
     scene.release.run_job_again().ok();
-    assert_eq!(scene.provider.ledger(), NO_WRITES);
+    assert_eq!(scene.provider.take_ledger(), NO_WRITES);
 }

@@ -1,6 +1,6 @@
 //! A Composition that changes more than the kind.
 
-use harness::composite::{Composites, Mode, composition, references};
+use harness::composite::{Composites, Mode, composition, referenced_names};
 use harness::*;
 use serde_json::{Value, json};
 
@@ -21,10 +21,10 @@ fn a_composite_keeps_its_database_through_a_new_logical_name_and_a_misspelt_kind
     cluster.apply("", &composing("db", &old)).ok();
     api.create(&yaml("{apiVersion: example.org/v1, kind: XDatabase, metadata: {name: shop}, spec: {compositionRef: {name: shop}}}"));
     composites.await_success("shop");
-    assert_eq!(scene.provider.ledger(), ["create shop"]);
+    assert_eq!(scene.provider.take_ledger(), ["create shop"]);
     scene.switch_to(Side::After);
     cluster.tool("migrate").ok().says("1 forwarding");
-    let name = references(&api.get("XDatabase", "shop"), "MySQL").remove(0);
+    let name = referenced_names(&api.get("XDatabase", "shop"), "MySQL").remove(0);
 
     step("The logical name changes with the kind");
     cluster.apply("", &composing("database", &new)).denied("get another logical name with it").says(&name);
@@ -38,7 +38,9 @@ fn a_composite_keeps_its_database_through_a_new_logical_name_and_a_misspelt_kind
 
     step("The kind is misspelt");
     cluster.apply("", &composing("db", &merged(new.clone(), "kind: MySQLV2"))).ok();
-    api.until("XDatabase", "shop", "has the misspelt kind", |it| references(it, "MySQLV2") == [name.clone()]);
+    api.until("XDatabase", "shop", "has the misspelt kind", |it| {
+        referenced_names(it, "MySQLV2") == [name.clone()]
+    });
     let report = cluster.tool("plan --format json").exits(1).says("which does not exist").json();
     assert_blocked(&report, "MySQL", &name, "lost-reference", "Write `kind: MySQLv2` in its Composition");
 
@@ -49,6 +51,6 @@ fn a_composite_keeps_its_database_through_a_new_logical_name_and_a_misspelt_kind
     assert_blocked(&report, "MySQL", &name, "lost-reference", "Run linode-migrate migrate");
     cluster.tool("migrate").ok();
     composites.await_success("shop");
-    assert_eq!(references(&api.get("XDatabase", "shop"), "MySQLv2"), [name]);
-    assert_eq!(scene.provider.ledger(), NO_WRITES);
+    assert_eq!(referenced_names(&api.get("XDatabase", "shop"), "MySQLv2"), [name]);
+    assert_eq!(scene.provider.take_ledger(), NO_WRITES);
 }

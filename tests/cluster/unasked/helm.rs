@@ -32,7 +32,7 @@ fn release(cluster: &ControlPlane, name: &str, template: &str) -> Output {
     let mut helm = cluster.command(program("helm"));
     helm.env("HELM_DRIVER", if name == "in-map" { "configmap" } else { "secret" });
     helm.args(["upgrade", "--install", name]).arg(chart).args((!*IS_HELM_3).then_some("--server-side=false"));
-    Output::from(helm.output().unwrap()).shown()
+    Output::from(helm.output().unwrap()).printed()
 }
 
 fn template(name: &str, manifest: &Value) -> String {
@@ -70,11 +70,11 @@ fn a_value_that_changes_with_the_kind_is_refused_or_named() {
         deliver(name, &manifest(name)).ok();
     }
     api.as_manager("helm-controller").create(&delivered_by_flux(manifest("flux")));
-    assert_eq!(scene.provider.ledger().len(), names.len() + 1);
+    assert_eq!(scene.provider.take_ledger().len(), names.len() + 1);
     // Mutation skips this field manager, so the edit is as unknown to us as one from before the install.
     api.as_manager("linode-migrate").patch("MySQL", "trimmed", &yaml("spec: {initProvider: null}"));
     api.as_manager("linode-migrate").patch("MySQL", "emptied", &yaml("spec: {forProvider: {allowList: []}}"));
-    eventually("the list is emptied", || (!scene.provider.ledger().is_empty()).then_some(()));
+    eventually("the list is emptied", || (!scene.provider.take_ledger().is_empty()).then_some(()));
     scene.switch_to(Side::After);
     cluster.tool("migrate").ok();
 
@@ -85,26 +85,26 @@ fn a_value_that_changes_with_the_kind_is_refused_or_named() {
         .kubectl(r#"patch mysql patched --type=merge -p {"spec":{"forProvider":{"type":"g6-standard-8"}}}"#)
         .ok();
     await_rest(&scene, "patched");
-    assert_eq!(scene.provider.ledger(), [r#"change patched type to "g6-standard-8""#]);
+    assert_eq!(scene.provider.take_ledger(), [r#"change patched type to "g6-standard-8""#]);
     for name in ["unset", "patched", "trimmed", "emptied"] {
         deliver(name, &switched(&manifest(name))).ok();
         cluster.helm(&format!("rollback {name}")).ok();
         await_rest(&scene, name);
         deliver(name, &switched(&manifest(name))).ok();
     }
-    assert_eq!(scene.provider.ledger(), NO_WRITES);
+    assert_eq!(scene.provider.take_ledger(), NO_WRITES);
 
     step("A value with the kind is refused, wherever and however the record holds it");
     for name in ["in-map", "listed", "repeated"] {
         let resized = merged(switched(&manifest(name)), RESIZE);
         deliver(name, &resized).denied(REFUSAL).says("Switch the kind first");
         assert_eq!(
-            (phase(&api.get("MySQL", name)), scene.provider.ledger()),
+            (handover_phase(&api.get("MySQL", name)), scene.provider.take_ledger()),
             ("forwarding".to_owned(), Vec::new())
         );
         deliver(name, &switched(&manifest(name))).ok();
         deliver(name, &resized).ok();
-        assert_eq!(scene.provider.ledger(), [format!(r#"change {name} type to "g6-standard-2""#)]);
+        assert_eq!(scene.provider.take_ledger(), [format!(r#"change {name} type to "g6-standard-2""#)]);
     }
 
     step("A chart cannot pause the old kind until the successor is paused");
@@ -136,7 +136,7 @@ fn a_forged_record_changes_nothing(scene: &Scene) {
     assert!(!refusal.stderr.contains("g6-nanode-1"), "{}", refusal.stderr);
     write("replace", record("forged", 1, "deployed", &wish)).ok();
     cluster.tool("migrate").ok();
-    assert_eq!(scene.provider.ledger(), NO_WRITES);
+    assert_eq!(scene.provider.take_ledger(), NO_WRITES);
     assert_eq!(cluster.api.get("MySQLv2", "forged"), before);
     assert_eq!(cluster.api.find("Secret", "interns"), None);
 }
@@ -155,8 +155,8 @@ fn flux_is_a_source(scene: &Scene) {
         .kubectl_with("create -f - -n kube-system", &record("flux", 2, "pending-upgrade", &resized))
         .denied(REFUSAL);
     api.as_manager("helm-controller").patch("MySQLv2", "flux", &delivered_by_flux(yaml(RESIZE)));
-    api.until("MySQL", "flux", "is released", |alias| phase(alias) == "released");
-    assert_eq!(scene.provider.ledger(), [r#"change flux type to "g6-standard-2""#]);
+    api.until("MySQL", "flux", "is released", |alias| handover_phase(alias) == "released");
+    assert_eq!(scene.provider.take_ledger(), [r#"change flux type to "g6-standard-2""#]);
 
     step("Its drift detection would bring our webhooks back");
     let labels =
@@ -194,14 +194,14 @@ fn a_hung_server_holds_no_release_up(scene: &Scene) {
     step("So a release can get past us. Each command then names the value that did not land");
     release(cluster, "unseen", &template("unseen", &merged(switched(&manifest("unseen")), RESIZE))).ok();
     signal("CONT");
-    assert_eq!(scene.provider.ledger(), NO_WRITES);
+    assert_eq!(scene.provider.take_ledger(), NO_WRITES);
     for command in ["plan", "status", "finish"] {
         let said = cluster.tool(&format!("{command} --format json")).says("unapplied-value");
         said.says("Helm release default/unseen set spec.forProvider.type to g6-standard-2");
     }
     let report = cluster.tool("plan --format json").json();
-    let fix = entry(&report, "MySQLv2", "unseen")["findings"][0]["fix"].as_str().unwrap();
+    let fix = report_entry(&report, "MySQLv2", "unseen")["findings"][0]["fix"].as_str().unwrap();
     cluster.paste(fix.split('`').nth(1).unwrap()).ok();
-    assert_eq!(scene.provider.ledger(), [r#"change unseen type to "g6-standard-2""#]);
+    assert_eq!(scene.provider.take_ledger(), [r#"change unseen type to "g6-standard-2""#]);
     assert!(!cluster.tool("plan --format json").stdout.contains("unapplied-value"));
 }

@@ -26,7 +26,7 @@ fn our_steps_and_a_change_of_kind_write_nothing_at_linode() {
     let names = ["grown", "replaced", "tuned", "moved", "edited", "greedy", "reused", "guarded"];
     cluster.apply("", &estate::list(&names.map(manifest))).ok();
     cluster.apply("--server-side", &manifest("revoked")).ok();
-    assert_eq!(scene.provider.ledger().len(), names.len() + 1);
+    assert_eq!(scene.provider.take_ledger().len(), names.len() + 1);
     scene.switch_to(Side::After);
     for (name, at_linode) in [
         ("grown", "{clusterSize: 3, allowList: [192.0.2.9/32]}"),
@@ -34,7 +34,7 @@ fn our_steps_and_a_change_of_kind_write_nothing_at_linode() {
         ("tuned", "{engineConfigMysqlLongQueryTime: 0.1, engineConfigMysqlInnodbFtServerStopwordTable: a/b}"),
         ("moved", "{updates: [{dayOfWeek: 6, duration: 1, frequency: weekly, hourOfDay: 3}]}"),
     ] {
-        json_patch::merge(scene.provider.cloud().labelled(name), &yaml(at_linode));
+        json_patch::merge(scene.provider.cloud().database_with_label(name), &yaml(at_linode));
     }
     cluster.kubectl("create secret generic unrelated --from-literal=token=a").ok();
     api.patch("MySQL", "greedy", &yaml("spec: {writeConnectionSecretToRef: {name: unrelated}}"));
@@ -49,7 +49,7 @@ fn our_steps_and_a_change_of_kind_write_nothing_at_linode() {
     let saturday = "[{dayOfWeek: saturday, duration: 1, frequency: weekly, hourOfDay: 3}]";
     api.patch("MySQL", "moved", &yaml(&format!("spec: {{forProvider: {{updates: {saturday}}}}}")));
     cluster.tool("migrate").ok().says("9 forwarding");
-    assert_eq!(scene.provider.ledger(), NO_WRITES);
+    assert_eq!(scene.provider.take_ledger(), NO_WRITES);
 
     step("Only what the provider would remove is carried, and only our own Secret is moved");
     let tuned = &api.get("MySQLv2", "tuned")["spec"]["forProvider"];
@@ -71,14 +71,17 @@ fn a_switch_revokes_an_address(scene: &Scene) {
     );
     await_rest(scene, "revoked");
     scene.cluster.apply("--server-side", &replaced).ok();
-    assert_eq!(scene.provider.ledger(), [r#"change revoked allowList to ["192.0.2.2/32","192.0.2.3/32"]"#]);
+    assert_eq!(
+        scene.provider.take_ledger(),
+        [r#"change revoked allowList to ["192.0.2.2/32","192.0.2.3/32"]"#]
+    );
 }
 
 fn a_new_object_takes_nothing_over(scene: &Scene) {
     step("A released alias takes no edit, and its name is not free for another database");
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
     cluster.apply("", &switched(&manifest("reused"))).ok();
-    api.until("MySQL", "reused", "is released", |alias| phase(alias) == "released");
+    api.until("MySQL", "reused", "is released", |alias| handover_phase(alias) == "released");
     let resize = r#"patch mysql reused --type=merge -p {"spec":{"forProvider":{"type":"g6-standard-2"}}}"#;
     cluster.kubectl(resize).denied("would have no effect. Edit its MySQLv2");
     api.delete("MySQL", "reused");
@@ -88,7 +91,7 @@ fn a_new_object_takes_nothing_over(scene: &Scene) {
         .apply("", &merged(manifest("reused"), another))
         .denied("with another label, region")
         .says("choose another name");
-    assert_eq!(scene.provider.ledger(), NO_WRITES);
+    assert_eq!(scene.provider.take_ledger(), NO_WRITES);
 }
 
 fn our_name_exempts_nobody(scene: &Scene) {
@@ -104,7 +107,7 @@ fn our_name_exempts_nobody(scene: &Scene) {
     for mark in ["crossplane.io/paused", "linode-migrate/handover"] {
         cluster.kubectl(&format!("annotate mysql guarded {mark}- {AS_US}")).denied("so it keeps its pause");
     }
-    assert_eq!(scene.provider.ledger(), NO_WRITES);
+    assert_eq!(scene.provider.take_ledger(), NO_WRITES);
 }
 
 fn carried_settings_and_edits_last(scene: &Scene) {
@@ -112,14 +115,14 @@ fn carried_settings_and_edits_last(scene: &Scene) {
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
     let replace = || cluster.kubectl_with("replace -f -", &switched(&manifest("replaced"))).ok();
     replace();
-    assert_eq!(scene.provider.ledger(), NO_WRITES);
+    assert_eq!(scene.provider.take_ledger(), NO_WRITES);
 
     step("The successor gets another window and Secret, is set to Orphan, and is paused");
     let window = format!(
         "spec: {{forProvider: {{updates: {LIST_WINDOW}}}, writeConnectionSecretToRef: {{name: renamed}}}}"
     );
     api.patch("MySQLv2", "edited", &yaml(&window));
-    assert_eq!(scene.provider.ledger().len(), 1);
+    assert_eq!(scene.provider.take_ledger().len(), 1);
     let paused = "{metadata: {annotations: {crossplane.io/paused: 'true'}}, spec: {deletionPolicy: Orphan}}";
     api.patch("MySQLv2", "edited", &yaml(paused));
 
@@ -131,7 +134,7 @@ fn carried_settings_and_edits_last(scene: &Scene) {
         .exits(1)
         .says(r#"error[left-unmanaged]: MySQLv2 "replaced", "reused", "revoked""#);
     let old = api.get("MySQL", "edited");
-    assert_eq!((phase(&old).as_str(), annotation(&old, "crossplane.io/paused")), ("", "true"));
+    assert_eq!((handover_phase(&old).as_str(), annotation(&old, "crossplane.io/paused")), ("", "true"));
     assert_eq!(old["spec"]["deletionPolicy"], "Orphan");
     assert_eq!(old["spec"]["forProvider"]["updates"][0]["dayOfWeek"], "sunday");
     assert_eq!(old["spec"]["writeConnectionSecretToRef"]["name"], "renamed");
@@ -146,7 +149,7 @@ fn carried_settings_and_edits_last(scene: &Scene) {
     step("A second upgrade finds the carried settings");
     scene.switch_to(Side::After);
     cluster.tool("migrate").ok();
-    assert_eq!(scene.provider.ledger(), NO_WRITES);
+    assert_eq!(scene.provider.take_ledger(), NO_WRITES);
     let kept = &api.get("MySQLv2", "replaced")["spec"]["forProvider"];
     assert_eq!((&kept["clusterSize"], &kept["privateNetwork"][0]["vpcId"]), (&json!(3), &json!(2)));
 }

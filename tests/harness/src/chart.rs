@@ -247,7 +247,7 @@ impl Release {
     }
 
     /// The index in `pods` of the leader, once there is one.
-    pub fn leader(&self) -> usize {
+    pub fn leader_index(&self) -> usize {
         eventually("a Pod leads", || self.pods.lock().unwrap().iter().position(Pod::is_leader))
     }
 
@@ -273,7 +273,7 @@ impl Release {
         Output::from(
             self.container_command(&job["spec"]["template"], Ipv4Addr::LOCALHOST.into()).output().unwrap(),
         )
-        .shown()
+        .printed()
     }
 
     /// The command that runs a Pod template's container, with `address` as the Pod's IP.

@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Api, ControlPlane, annotation, crds, entry, until, url};
+use super::{Api, ControlPlane, annotation, crds, report_entry, until, url};
 
 const KIND: &str = "XDatabase";
 const LOGICAL_NAME: &str = "crossplane.io/composition-resource-name";
@@ -51,21 +51,22 @@ pub fn composition(name: &str, composite_kind: &str, mode: Mode, resources: &[Va
 
 /// The map with Crossplane's fields of a composite, such as `resourceRefs`: `spec.crossplane` in Crossplane 2, and
 /// `spec` before.
-pub fn settings(composite: &Value) -> &Value {
+pub fn crossplane_fields(composite: &Value) -> &Value {
     composite["spec"].get("crossplane").unwrap_or(&composite["spec"])
 }
 
 /// The names under which a composite refers to objects of that kind.
-pub fn references(composite: &Value, kind: &str) -> Vec<String> {
-    let of_kind =
-        items(&settings(composite)["resourceRefs"]).iter().filter(|reference| reference["kind"] == kind);
+pub fn referenced_names(composite: &Value, kind: &str) -> Vec<String> {
+    let of_kind = items(&crossplane_fields(composite)["resourceRefs"])
+        .iter()
+        .filter(|reference| reference["kind"] == kind);
     of_kind.map(|reference| text(&reference["name"]).to_owned()).collect()
 }
 
 /// Runs the `kubectl` command that our JSON report prints for a MySQL whose composite has lost its reference to it.
 /// Asserts that the command succeeds.
-pub fn run_printed_command(cluster: &ControlPlane, report: &Value, database: &str) {
-    let findings = items(&entry(report, "MySQL", database)["findings"]);
+pub fn run_lost_reference_fix(cluster: &ControlPlane, report: &Value, database: &str) {
+    let findings = items(&report_entry(report, "MySQL", database)["findings"]);
     let fix = text(&findings.iter().find(|finding| finding["rule"] == "lost-reference").unwrap()["fix"]);
     let line = fix.split('`').find(|part| part.starts_with("kubectl ")).expect(fix);
     cluster.paste(line).ok();
@@ -86,7 +87,7 @@ fn hash(text: &str) -> String {
 }
 
 /// The name of the revision that a Composition with this spec has.
-pub fn revision_of(composition: &Value) -> String {
+pub fn revision_name_of(composition: &Value) -> String {
     let mut spec = composition["spec"].clone();
     spec.sort_all_objects();
     format!("{}-{}", text(&composition["metadata"]["name"]), hash(&spec.to_string()))
@@ -103,7 +104,10 @@ pub struct Composites {
 
 impl Composites {
     pub fn start(cluster: &ControlPlane) -> Self {
-        crds::replace(cluster, &[KIND, "Composition", "CompositionRevision", "Usage"].map(crds::open));
+        crds::create_or_replace(
+            cluster,
+            &[KIND, "Composition", "CompositionRevision", "Usage"].map(crds::schemaless),
+        );
         // Crossplane installs this ClusterRole, and our chart binds to it in order to read composites.
         let read_rule = json!({
             "apiGroups": ["example.org", "apiextensions.crossplane.io"],
@@ -176,7 +180,7 @@ fn reconcile_all(api: &Api, outcomes: &Outcomes) {
     let compositions = api.list("Composition");
     let mut revisions = api.list("CompositionRevision");
     for composition in &compositions {
-        let name = revision_of(composition);
+        let name = revision_name_of(composition);
         if !revisions.iter().any(|revision| revision["metadata"]["name"] == name) {
             let labels = json!({"crossplane.io/composition-name": composition["metadata"]["name"]});
             let metadata = json!({"name": name, "labels": labels});
@@ -190,14 +194,14 @@ fn reconcile_all(api: &Api, outcomes: &Outcomes) {
     }
     for name in composites.iter().map(|composite| text(&composite["metadata"]["name"])) {
         let Some(composite) = api.find(KIND, name) else { continue };
-        let settings = settings(&composite);
+        let settings = crossplane_fields(&composite);
         let revision_name = if settings["compositionUpdatePolicy"] == "Manual" {
             text(&settings["compositionRevisionRef"]["name"]).to_owned()
         } else {
             let composition_name = &settings["compositionRef"]["name"];
             let composition =
                 compositions.iter().find(|composition| composition["metadata"]["name"] == *composition_name);
-            revision_of(composition.unwrap())
+            revision_name_of(composition.unwrap())
         };
         let Some(revision) = revisions.iter().find(|revision| revision["metadata"]["name"] == revision_name)
         else {
@@ -258,10 +262,12 @@ impl Pass<'_> {
         )?;
         let is_unserved =
             |reference: &&Value| reference["apiVersion"] != crds::api_version(text(&reference["kind"]));
-        if let Some(reference) = items(&settings(self.composite)["resourceRefs"]).iter().find(is_unserved) {
+        if let Some(reference) =
+            items(&crossplane_fields(self.composite)["resourceRefs"]).iter().find(is_unserved)
+        {
             return Err(format!("no matches for kind {}", reference["kind"]));
         }
-        let observed: Vec<_> = items(&settings(self.composite)["resourceRefs"])
+        let observed: Vec<_> = items(&crossplane_fields(self.composite)["resourceRefs"])
             .iter()
             .filter_map(|reference| self.api.find(text(&reference["kind"]), text(&reference["name"])))
             .collect();
@@ -322,7 +328,7 @@ impl Pass<'_> {
     /// the `resourceVersion` from the start of the pass. So a second patch in one pass conflicts, and the next pass
     /// makes it.
     fn patch_crossplane_field(&self, key: &str, value: &Value) -> Result<(), String> {
-        if settings(self.composite)[key] == *value {
+        if crossplane_fields(self.composite)[key] == *value {
             return Ok(());
         }
         let field = json!({key: value});

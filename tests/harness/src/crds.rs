@@ -113,13 +113,13 @@ pub fn affected(side: Side) -> impl Iterator<Item = &'static Value> {
     all(side).iter().filter(|crd| kinds().any(|kind| crd["metadata"]["name"] == name(kind)))
 }
 
-pub fn write(cluster: &ControlPlane, side: Side) {
-    replace(cluster, affected(side));
+pub fn install(cluster: &ControlPlane, side: Side) {
+    create_or_replace(cluster, affected(side));
 }
 
 /// Creates or replaces CRDs as Crossplane 1.20 does: it sends an update as a dry run, and then sends the server's
 /// answer as the real update. It deletes none. Returns once all are served.
-pub fn replace<'a>(cluster: &ControlPlane, crds: impl IntoIterator<Item = &'a Value>) {
+pub fn create_or_replace<'a>(cluster: &ControlPlane, crds: impl IntoIterator<Item = &'a Value>) {
     let api = cluster.api.as_manager("crossplane");
     let collection = url("CustomResourceDefinition");
     let crds: Vec<_> = crds.into_iter().collect();
@@ -154,7 +154,7 @@ pub fn replace<'a>(cluster: &ControlPlane, crds: impl IntoIterator<Item = &'a Va
 }
 
 /// A CRD that takes anything, for Crossplane's own kinds and for composites.
-pub fn open(kind: &str) -> Value {
+pub fn schemaless(kind: &str) -> Value {
     crd_with_schema(kind, &json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}))
 }
 

@@ -87,7 +87,7 @@ impl Repo {
     /// Asserts that converting the files and then running Kustomize gives the same objects as running Kustomize and
     /// then converting its output, for each of these overlay directories.
     #[track_caller]
-    pub fn converts_as_rendered(&self, overlays: &[&str]) {
+    pub fn assert_converts_as_rendered(&self, overlays: &[&str]) {
         let convert = |overlay: &&str| pipe(&["convert"], &self.kustomize(overlay)).exits(0).stdout;
         let expected: Vec<_> = overlays.iter().map(convert).collect();
         self.run(&["convert", "--write", "."]).exits(0);
@@ -212,7 +212,7 @@ pub fn found_in(name: &str, text: &str) -> Vec<String> {
 }
 
 /// The old and the new text of a diff in which each line starts with `-`, `+` or a space.
-pub fn sides(diff: &str) -> (String, String) {
+pub fn split_diff(diff: &str) -> (String, String) {
     let without = |mark: char| {
         let lines = diff.lines().skip_while(|line| line.is_empty()).filter(|line| !line.starts_with(mark));
         lines.flat_map(|line| [line.get(1..).unwrap_or_default(), "\n"]).collect()
@@ -223,7 +223,7 @@ pub fn sides(diff: &str) -> (String, String) {
 /// Checks that `convert --write` makes exactly the change in `diff`, with either kind of line end.
 #[track_caller]
 pub fn assert_change(diff: &str) {
-    let (old, new) = sides(diff);
+    let (old, new) = split_diff(diff);
     for line_end in ["\n", "\r\n"] {
         let result = rewritten(&old.replace('\n', line_end), &[]);
         assert!(result == new.replace('\n', line_end), "with {line_end:?} it became\n{result}");

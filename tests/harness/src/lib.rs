@@ -107,7 +107,7 @@ pub fn annotation<'a>(object: &'a Value, key: &str) -> &'a str {
 }
 
 /// The phase of an old kind's object in its handover, which moves its database to the new kind. Empty if it has none.
-pub fn phase(old: &Value) -> String {
+pub fn handover_phase(old: &Value) -> String {
     let mark: Value = serde_json::from_str(annotation(old, "linode-migrate/handover")).unwrap_or_default();
     mark["phase"].as_str().unwrap_or_default().to_owned()
 }
@@ -115,12 +115,14 @@ pub fn phase(old: &Value) -> String {
 /// Whether the object has the annotations that keep Helm, Argo CD and Flux from deleting it.
 pub fn has_prune_exemptions(object: &Value) -> bool {
     annotation(object, "helm.sh/resource-policy") == "keep"
-        && [source::GitOps::ArgoCd, source::GitOps::Flux].iter().all(|tool| tool.skips(object))
+        && [source::GitOps::ArgoCd, source::GitOps::Flux]
+            .iter()
+            .all(|tool| tool.is_exempt_from_pruning(object))
 }
 
 /// The entry for one object in a JSON report.
 #[track_caller]
-pub fn entry<'a>(report: &'a Value, kind: &str, name: &str) -> &'a Value {
+pub fn report_entry<'a>(report: &'a Value, kind: &str, name: &str) -> &'a Value {
     let mut entries = report["objects"].as_array().unwrap().iter();
     entries
         .find(|entry| entry["kind"] == kind && entry["name"] == name)
@@ -130,7 +132,7 @@ pub fn entry<'a>(report: &'a Value, kind: &str, name: &str) -> &'a Value {
 /// Asserts that a JSON report shows the object as blocked, with a finding of `rule` whose fix contains `fix`.
 #[track_caller]
 pub fn assert_blocked(report: &Value, kind: &str, name: &str, rule: &str, fix: &str) {
-    let entry = entry(report, kind, name);
+    let entry = report_entry(report, kind, name);
     let explains =
         |finding: &Value| finding["rule"] == rule && finding["fix"].as_str().unwrap().contains(fix);
     assert!(
@@ -144,7 +146,7 @@ impl ControlPlane {
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
         command.env_clear().env("HOME", self.dir()).env("KUBECONFIG", self.dir().join("admin.kubeconfig"));
-        command.envs(process::go_collector_setting());
+        command.envs(process::gogc_variable());
         command
     }
 
@@ -160,7 +162,7 @@ impl ControlPlane {
             .spawn()
             .unwrap();
         child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
-        Output::from(child.wait_with_output().unwrap()).shown()
+        Output::from(child.wait_with_output().unwrap()).printed()
     }
 
     pub fn kubectl(&self, args: &str) -> Output {
@@ -180,7 +182,7 @@ impl ControlPlane {
     pub fn paste(&self, line: &str) -> Output {
         println!("$ {line}");
         let output = self.command("/bin/sh").env("PATH", program("")).args(["-c", line]).output();
-        Output::from(output.unwrap()).shown()
+        Output::from(output.unwrap()).printed()
     }
 
     pub fn helm(&self, args: &str) -> Output {
@@ -202,7 +204,7 @@ pub fn set_package(cluster: &ControlPlane, package: &str) -> Output {
     let name = "providers.pkg.crossplane.io";
     if cluster.api.find("CustomResourceDefinition", name).is_none() {
         let group = format!("{{metadata: {{name: {name}}}, spec: {{group: pkg.crossplane.io}}}}");
-        crds::replace(cluster, [&merged(crds::open("Provider"), &group)]);
+        crds::create_or_replace(cluster, [&merged(crds::schemaless("Provider"), &group)]);
     }
     let provider = "{apiVersion: pkg.crossplane.io/v1, kind: Provider, metadata: {name: linode}}";
     cluster.apply("", &merged(yaml(provider), &format!("spec: {{package: 'example.org/{package}'}}")))
@@ -218,7 +220,7 @@ pub struct Scene {
 impl Scene {
     pub fn new(values: &str) -> Self {
         let cluster = ControlPlane::start();
-        crds::write(&cluster, Side::Before);
+        crds::install(&cluster, Side::Before);
         let provider = Provider::start(&cluster.api, Side::Before);
         Self { release: Release::install(&cluster, values), provider, cluster }
     }
@@ -226,7 +228,7 @@ impl Scene {
     /// Changes the provider as Crossplane does: stop the old one, write the CRDs, start the new one.
     pub fn switch_to(&self, side: Side) {
         self.provider.stop();
-        crds::write(&self.cluster, side);
+        crds::install(&self.cluster, side);
         self.provider.restart(side);
     }
 
@@ -254,7 +256,7 @@ pub fn old_database(kind: &str, name: &str) -> Value {
 }
 
 /// A MySQLv2 with this `updates`.
-pub fn windowed(name: &str, updates: &str) -> Value {
+pub fn mysql_v2_with_window(name: &str, updates: &str) -> Value {
     merged(
         old_database("MySQL", name),
         &format!("{{kind: MySQLv2, spec: {{forProvider: {{engineId: mysql/8, updates: {updates}}}}}}}"),

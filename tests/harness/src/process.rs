@@ -9,7 +9,7 @@ use serde_json::Value;
 const LINES_SHOWN: usize = 150;
 
 /// `GOGC`, the one variable that children take from our environment. Tests raise it to make the Go programs faster.
-pub fn go_collector_setting() -> Option<(&'static str, String)> {
+pub fn gogc_variable() -> Option<(&'static str, String)> {
     Some(("GOGC", std::env::var("GOGC").ok()?))
 }
 
@@ -21,7 +21,7 @@ pub struct Process {
 impl Process {
     pub fn spawn(command: &mut Command, log: PathBuf) -> Self {
         let file = File::create(&log).unwrap();
-        command.envs(go_collector_setting());
+        command.envs(gogc_variable());
         let child =
             command.stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file).spawn().unwrap();
         Self { child, log }
@@ -88,7 +88,7 @@ impl From<std::process::Output> for Output {
 
 impl Output {
     /// Prints it, leaving out JSON and log lines.
-    pub fn shown(self) -> Self {
+    pub fn printed(self) -> Self {
         let stdout = if self.stdout.starts_with('{') { "(JSON)" } else { &self.stdout };
         let lines = self.stderr.lines().filter(|line| !line.contains(" INFO ")).chain(stdout.lines());
         lines.take(LINES_SHOWN).for_each(|line| println!("  {line}"));

@@ -70,7 +70,7 @@ impl Proxy {
     pub fn run_until_write(&self, cluster: &ControlPlane, arguments: &str, number: usize) -> Option<Process> {
         let (hang_sender, hang_receiver) = std::sync::mpsc::channel();
         let mut writes_seen = 0;
-        self.script(move |call| {
+        self.set_script(move |call| {
             if !call.is_write {
                 return Fault::None;
             }
@@ -88,7 +88,7 @@ impl Proxy {
         process.exit_code().is_none().then_some(process)
     }
 
-    pub fn script(&self, script: impl FnMut(&Call) -> Fault + Send + 'static) {
+    pub fn set_script(&self, script: impl FnMut(&Call) -> Fault + Send + 'static) {
         *self.script.lock().unwrap() = Box::new(script);
     }
 }

@@ -53,7 +53,7 @@ impl Source {
         match self {
             Self::Helm(apply) => drop(apply.upgrade(cluster, name, Some(manifest)).ok()),
             Self::Kubectl => {
-                drop(cluster.apply("", &with_metadata(format!("{{labels: {{app: {name}}}}}"))).ok())
+                drop(cluster.apply("", &with_metadata(format!("{{labels: {{app: {name}}}}}"))).ok());
             }
             Self::GitOps(GitOps::ArgoCd) => {
                 let id =
@@ -121,7 +121,7 @@ pub fn prune_with_kubectl(cluster: &ControlPlane, name: &str) -> Output {
 
 impl GitOps {
     /// Whether the live object tells the tool not to prune it.
-    pub fn skips(self, object: &Value) -> bool {
+    pub fn is_exempt_from_pruning(self, object: &Value) -> bool {
         match self {
             Self::ArgoCd => annotation(object, "argocd.argoproj.io/sync-options").contains("Prune=false"),
             Self::Flux => annotation(object, "kustomize.toolkit.fluxcd.io/prune") == "disabled",

@@ -50,7 +50,7 @@ impl Sync {
     }
 
     /// The manifest with the labels or the annotation by which the tool tracks it.
-    pub fn marked(self, manifest: &Value) -> Value {
+    pub fn with_tracking(self, manifest: &Value) -> Value {
         let kind = text(&manifest["kind"]);
         let name = text(&manifest["metadata"]["name"]);
         let group = text(&manifest["apiVersion"]).split('/').next().unwrap();
@@ -65,7 +65,7 @@ impl Sync {
 
     pub fn apply(self, cluster: &ControlPlane, manifest: &Value) -> Result<(), String> {
         let api = &cluster.api;
-        let mut sent = self.marked(manifest);
+        let mut sent = self.with_tracking(manifest);
         let live = api.send("GET", &path(&sent), None).ok();
         let answer = match (self, live) {
             (Self::Flux, live) => {
@@ -102,7 +102,7 @@ impl Sync {
         let kind = if manifest["kind"] == "MySQL" { "MySQLv2" } else { "MySQL" };
         let name = text(&manifest["metadata"]["name"]);
         let tool = if self == Self::Flux { GitOps::Flux } else { GitOps::ArgoCd };
-        if api.find(kind, name).is_some_and(|live| is_tracked(&live) && !tool.skips(&live)) {
+        if api.find(kind, name).is_some_and(|live| is_tracked(&live) && !tool.is_exempt_from_pruning(&live)) {
             tool.prune(api, kind, name)?;
         }
         Ok(())
@@ -116,7 +116,7 @@ pub fn is_tracked(object: &Value) -> bool {
 
 /// Whether Argo CD's server-side diff, with the webhooks' changes included, finds the object out of sync.
 pub fn argo_cd_sees_drift(api: &Api, manifest: &Value) -> bool {
-    let sent = Sync::ArgoCd.marked(manifest);
+    let sent = Sync::ArgoCd.with_tracking(manifest);
     let preview =
         api.as_manager("argocd-controller").send("APPLY", &(path(&sent) + "?dryRun=All"), Some(&sent));
     let compared = |object| merged(object, "metadata: {managedFields: null, resourceVersion: null}");
@@ -136,7 +136,7 @@ pub fn store_app(cluster: &ControlPlane, app: &Value) {
         "spec": {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
             "versions": [{"name": version, "served": true, "storage": true, "schema": schema}]},
     });
-    super::crds::replace(cluster, [&crd]);
+    super::crds::create_or_replace(cluster, [&crd]);
     let path = format!("/apis/{api_version}/namespaces/default/{plural}/{}", text(&app["metadata"]["name"]));
     cluster.api.send("APPLY", &path, Some(app)).unwrap();
 }

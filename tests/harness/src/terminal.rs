@@ -57,7 +57,7 @@ impl Terminal {
             self.run_workloads();
             code
         });
-        Output { code, stdout: process.log(), stderr: String::new() }.shown()
+        Output { code, stdout: process.log(), stderr: String::new() }.printed()
     }
 
     /// Makes the running processes match the chart's Deployment and Jobs.

@@ -58,7 +58,7 @@ impl Cluster {
     }
 
     /// Sends a write, and returns the API server's response. Fails with `Outdated` if the object was deleted or changed
-    /// after it was read. `Write::Amend` tolerates changes: it only tests the UID.
+    /// after it was read. `Write::JsonPatch` tolerates changes: it only tests the UID.
     pub async fn write(&self, write: &Write) -> Result<Value, ApiError> {
         let request = self.request_for(write)?;
         let answer = self.send_with_retries(request).await.map_err(|error| error.redacted(write.object()));
@@ -90,7 +90,7 @@ impl Cluster {
             Write::PatchStatus(_, patch) => {
                 requests.patch_subresource("status", name, &params, &conditional_on(version, patch))
             }
-            Write::Amend(_, operations) => {
+            Write::JsonPatch(_, operations) => {
                 let mut guarded = vec![json!({"op": "test", "path": "/metadata/uid", "value": object.uid()})];
                 guarded.extend_from_slice(operations);
                 let patch =

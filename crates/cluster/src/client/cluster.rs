@@ -43,12 +43,12 @@ pub(super) const WHOLE_BODY: u64 = u64::MAX;
 
 /// The limits on requests to the API server.
 #[derive(Clone, Copy, Debug)]
-pub struct Pace {
+pub struct RequestLimits {
     pub concurrency: NonZeroUsize,
     pub per_second: Option<NonZeroU32>,
 }
 
-impl Pace {
+impl RequestLimits {
     pub const DEFAULT: Self =
         Self { concurrency: NonZeroUsize::new(8).unwrap(), per_second: NonZeroU32::new(100) };
 }
@@ -86,14 +86,14 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn new(config: kube::Config, pack: Pack, limits: Pace) -> anyhow::Result<Self> {
+    pub fn new(config: kube::Config, pack: Pack, limits: RequestLimits) -> anyhow::Result<Self> {
         let ticks = limits.per_second.map(|rate| Arc::new(Mutex::new(ticks_per_second(rate))));
         let concurrency = limits.concurrency.get();
         let login = Arc::new(Login::new(config));
         Ok(Self {
             connection: watch::Sender::new(Connection::new(login.connect()?)),
             login,
-            pack: Arc::new(pack.for_cluster()),
+            pack: Arc::new(pack.without_earlier_rules()),
             concurrency,
             plurals: Arc::default(),
             work_bytes: Arc::new(Semaphore::new(WORK_BYTES as usize)),

@@ -3,7 +3,8 @@
 //!
 //! A composite records a resource's new kind in the entry before it applies the resource. If that apply is refused, the
 //! entry names no object, and the composite then composes a second object under another name.
-//! `Composed::fault` finds such a fault and the patch that repairs it. This file reads its inputs and sends the patch.
+//! `ComposedObject::fault` finds such a fault and the patch that repairs it. This file reads its inputs and sends the
+//! patch.
 
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use linode_migrate_core::base::names::TOOL;
 use linode_migrate_core::base::{CompositeSettings, Location, Managed, Object, ObjectKey, Owner};
 use linode_migrate_core::findings::Finding;
 use linode_migrate_core::findings::registry::UNCHECKED_COMPOSITE;
-use linode_migrate_core::handover::{Composed, Fault, second_object};
+use linode_migrate_core::handover::{ComposedObject, Fault, second_object_finding};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
@@ -33,7 +34,7 @@ impl Driver<'_> {
     /// A zero timeout only checks. `listed` is the old object, as it was listed earlier.
     pub async fn repair_reference(&self, listed: &Value) -> Result<ReferenceCheck, ApiError> {
         // If there already is a second object with the same `composition-resource-name`, only report that.
-        if let Some(finding) = second_object(self.succession, listed, &self.neighbours.objects) {
+        if let Some(finding) = second_object_finding(self.succession, listed, &self.related.objects) {
             return Ok(ReferenceCheck { repaired: false, findings: vec![finding] });
         }
         let Some(owner) = listed.composite() else { return Ok(ReferenceCheck::default()) };
@@ -82,14 +83,14 @@ impl Driver<'_> {
         let successor = self.read_successor(listed.name()).await?;
         let Some(old) = cluster.refresh(listed).await? else { return Ok(None) };
         let unserved = self.index_of_unserved_reference(composite).await?;
-        let composed = Composed {
+        let composed = ComposedObject {
             succession: self.succession,
             old: &old,
             successor: successor.as_ref(),
             composite,
             revision: revision.as_ref(),
-            all: &self.neighbours.objects,
-            unserved,
+            all: &self.related.objects,
+            unserved_reference_index: unserved,
         };
         Ok(composed.fault())
     }

@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 use futures::future::try_join_all;
-use linode_migrate_core::bridge::{Crd, Crds};
+use linode_migrate_core::bridge::{CrdSummary, Crds};
 use linode_migrate_core::rules::Kind;
 
 use super::{Cluster, Collection};
@@ -18,13 +18,13 @@ impl Cluster {
     }
 
     /// Reads the kind's CRD. None if it is not installed.
-    async fn read_crd(&self, kind: &Kind) -> anyhow::Result<Option<Crd>> {
+    async fn read_crd(&self, kind: &Kind) -> anyhow::Result<Option<CrdSummary>> {
         let name = kind.crd_name();
         let answer = self.get(&Collection::crds(), &name).await;
         let Some(json) = answer.with_context(|| format!("cannot read the CRD {name}"))? else {
             return Ok(None);
         };
-        let crd = Crd::read(&self.pack, kind, &json).context(name)?;
+        let crd = CrdSummary::read(&self.pack, kind, &json).context(name)?;
         Ok(Some(crd))
     }
 }

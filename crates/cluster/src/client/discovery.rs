@@ -39,7 +39,7 @@ impl Cluster {
     }
 
     /// Whether the owner exists, and is not being deleted.
-    pub async fn is_alive(&self, owner: Owner<'_>) -> Result<bool, ApiError> {
+    pub async fn is_owner_alive(&self, owner: Owner<'_>) -> Result<bool, ApiError> {
         Ok(self.get_owner(owner).await?.is_some_and(|object| !object.is_deleting()))
     }
 

@@ -12,12 +12,12 @@ use std::time::Duration;
 
 use linode_migrate_core::base::{ConditionStatus, Managed, Object, ObjectKey};
 use linode_migrate_core::bridge::Crds;
-use linode_migrate_core::handover::{self, Actor, Awaited, Move, Rest, Step, World};
+use linode_migrate_core::handover::{self, Actor, Awaited, HandoverInput, Move, SettledState, Step};
 use linode_migrate_core::rules::Succession;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use super::{ApiError, Cluster, Collection, Neighbours, pauses_up_to};
+use super::{ApiError, Cluster, Collection, RelatedObjects, pauses_up_to};
 
 /// Far more than a handover takes. Stops the loop if another writer keeps undoing our steps.
 const MAX_STEPS: usize = 100;
@@ -38,7 +38,7 @@ pub struct Driver<'a> {
     pub actor: Actor,
     pub crds: &'a Crds,
     /// The related objects, such as Usages and Secrets, as they were listed at the start of the run.
-    pub neighbours: &'a Neighbours,
+    pub related: &'a RelatedObjects,
     /// How long to wait for the provider.
     pub provider_timeout: Duration,
 }
@@ -85,11 +85,14 @@ impl Driver<'_> {
         while steps_left > 0 {
             let Some(snapshot) = self.read_snapshot(name).await? else { return Ok(None) };
             let overdue = wait.as_ref().is_some_and(ProviderWait::is_overdue);
-            let world = World { overdue, ..self.world(&snapshot) };
+            let world = HandoverInput { observation_timed_out: overdue, ..self.world(&snapshot) };
             let (action, write) = match handover::next(&world) {
-                // This call has abandoned the handover, and has now undone it: `Claim` would start it again, and
-                // `Unclaimed` is the state before it. Stop, because a new attempt would fail the same way.
-                Step::Do(Move::Claim, _) | Step::Done(Rest::Unclaimed) if !abandon_reasons.is_empty() => {
+                // This call has abandoned the handover, and has now undone it: `PauseOldObject` would start it again,
+                // and
+                // `NotHandedOver` is the state before it. Stop, because a new attempt would fail the same way.
+                Step::Do(Move::PauseOldObject, _) | Step::Done(SettledState::NotHandedOver)
+                    if !abandon_reasons.is_empty() =>
+                {
                     return Ok(Some(DriverOutcome { actions, step: Step::Blocked(abandon_reasons) }));
                 }
                 Step::Do(action, write) => (action, write),
@@ -146,7 +149,7 @@ impl Driver<'_> {
     /// record is ignored, so that it does not hide `error`.
     async fn record_failure(&self, name: &str, error: ApiError) -> ApiError {
         if let Ok(Some(snapshot)) = self.read_snapshot(name).await {
-            let step = Step::Blocked(vec![handover::write_failed(&error.to_string())]);
+            let step = Step::Blocked(vec![handover::write_failed_finding(&error.to_string())]);
             drop(self.write_alias_status(&self.world(&snapshot), &step).await);
         }
         error
@@ -164,16 +167,18 @@ impl Driver<'_> {
 
     /// Copies the successor's status to the alias, and reports a blocked `step` there and in an Event. Does nothing
     /// unless we are the controller.
-    async fn write_alias_status(&self, world: &World<'_>, step: &Step) -> Result<(), ApiError> {
+    async fn write_alias_status(&self, world: &HandoverInput<'_>, step: &Step) -> Result<(), ApiError> {
         if self.actor != Actor::Controller {
             return Ok(());
         }
         let Some(crd) = self.crds.get(self.succession.old) else { return Ok(()) };
-        let Some(write) = handover::mirror(world, step, &crd.observed, jiff::Timestamp::now()) else {
+        let Some(write) =
+            handover::alias_status_patch(world, step, &crd.at_provider_fields, jiff::Timestamp::now())
+        else {
             return Ok(());
         };
         if let Step::Blocked(findings) = step {
-            self.cluster.record_decisions(world.old, findings).await;
+            self.cluster.record_error_events(world.old, findings).await;
         }
         self.cluster.write(&write).await.map(drop)
     }
@@ -228,7 +233,7 @@ impl Driver<'_> {
         let Some(old) = self.cluster.get(&Collection::of(self.succession.old), name).await? else {
             return Ok(None);
         };
-        let rivals = handover::rivals(&old, &self.neighbours.objects);
+        let rivals = handover::objects_with_same_id(&old, &self.related.objects);
         let mut snapshot = Snapshot {
             old,
             successor,
@@ -260,7 +265,7 @@ impl Driver<'_> {
         if let Some((namespace, name)) = handover::secret_reference(old) {
             snapshot.connection_secret = cluster.secret_metadata(namespace, name).await?;
         }
-        for (namespace, name) in self.neighbours.secrets_of(old.name()) {
+        for (namespace, name) in self.related.secrets_of(old.name()) {
             if handover::secret_reference(old) != Some((namespace, name)) {
                 snapshot.earlier_secrets.extend(cluster.secret_metadata(namespace, name).await?);
             }
@@ -282,7 +287,7 @@ impl Driver<'_> {
     async fn read_usages(&self, snapshot: &mut Snapshot) -> Result<(), ApiError> {
         let cluster = self.cluster;
         let name = snapshot.old.name();
-        for listed in &self.neighbours.usages {
+        for listed in &self.related.usages {
             if !handover::is_usage_of(listed, self.succession, name) {
                 continue;
             }
@@ -297,8 +302,8 @@ impl Driver<'_> {
     }
 
     /// Builds the input of `handover::next`. Only `drive` waits for the provider, so it sets `overdue` itself.
-    fn world<'a>(&'a self, snapshot: &'a Snapshot) -> World<'a> {
-        World {
+    fn world<'a>(&'a self, snapshot: &'a Snapshot) -> HandoverInput<'a> {
+        HandoverInput {
             pack: &self.cluster.pack,
             succession: self.succession,
             actor: self.actor,
@@ -306,17 +311,17 @@ impl Driver<'_> {
             successor: snapshot.successor.as_ref(),
             secret: snapshot.connection_secret.as_ref(),
             earlier_secrets: &snapshot.earlier_secrets,
-            old_settable: self.crds.get(self.succession.old).map_or(&[], |crd| &crd.settable),
+            old_kind_settings: self.crds.get(self.succession.old).map_or(&[], |crd| &crd.for_provider_fields),
             store: snapshot.store_config.as_ref(),
-            published: snapshot.published_secret.as_ref(),
-            settable: self.crds.get(self.succession.new).map_or(&[], |crd| &crd.settable),
+            published_secret: snapshot.published_secret.as_ref(),
+            new_kind_settings: self.crds.get(self.succession.new).map_or(&[], |crd| &crd.for_provider_fields),
             usages: &snapshot.usages,
-            rivals: &snapshot.rivals,
-            old_kind_rules: &self.neighbours.old_kind_rules,
-            helm_revisions: &self.neighbours.helm_revisions,
-            upgraded: self.crds.has_replaced(self.succession),
+            objects_with_same_id: &snapshot.rivals,
+            admission_rules_for_old_kind: &self.related.old_kind_rules,
+            helm_revisions: &self.related.helm_revisions,
+            is_provider_upgraded: self.crds.is_successor_installed(self.succession),
             crd_terminating: self.crds.get(self.succession.old).is_some_and(|crd| crd.is_terminating),
-            overdue: false,
+            observation_timed_out: false,
         }
     }
 }

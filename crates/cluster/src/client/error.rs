@@ -1,6 +1,6 @@
 //! The errors of a request to the API server, classified by how the caller can react.
 
-use linode_migrate_core::base::{one_line, without_quoted_values, without_values_of};
+use linode_migrate_core::base::{one_line, redact_api_error, redact_values_of};
 use serde_json::Value;
 
 #[derive(Debug, thiserror::Error)]
@@ -30,7 +30,7 @@ impl ApiError {
         | Self::Expired(message)
         | Self::Refused { message, .. }
         | Self::Unavailable(message)) = &mut self;
-        *message = without_values_of(object, message);
+        *message = redact_values_of(object, message);
         self
     }
 }
@@ -43,7 +43,7 @@ impl From<kube::Error> for ApiError {
                 anyhow::Error::from(error)
             ));
         };
-        let message = one_line(&without_quoted_values(&status.message));
+        let message = one_line(&redact_api_error(&status.message));
         match status.code {
             404 => Self::Missing(message),
             409 => Self::Outdated(message),

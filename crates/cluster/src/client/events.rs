@@ -17,13 +17,13 @@ impl Cluster {
     pub(super) async fn record_step_event(&self, object: &Value, action: &Move) {
         if matches!(
             action,
-            Move::Claim
+            Move::PauseOldObject
                 | Move::Relink
                 | Move::Complete
                 | Move::Forward
-                | Move::Reclaim
+                | Move::ResumeForwarding
                 | Move::Release
-                | Move::Unclaim
+                | Move::RestoreOldObject
         ) {
             let reason = action.event_reason();
             let description = action.description();
@@ -33,7 +33,7 @@ impl Cluster {
     }
 
     /// Records a `NeedsDecision` Event for each error finding: one per object and rule, so a second run adds none.
-    pub async fn record_decisions(&self, object: &Value, findings: &[Finding]) {
+    pub async fn record_error_events(&self, object: &Value, findings: &[Finding]) {
         for Finding { rule, path, .. } in findings.iter().filter(|finding| finding.is_error()) {
             let message = format!("{rule} at {path}. Run `{TOOL} plan` for the remedy.");
             self.create_event(object, rule, "Warning", "NeedsDecision", message).await;
@@ -42,14 +42,14 @@ impl Cluster {
 
     /// Records that a handover failed and was undone. The object shows no trace of that, so `plan` reads this Event to
     /// predict that another attempt would fail too.
-    pub async fn record_undoing(&self, old: &Value, reasons: &[Finding]) {
+    pub async fn record_undone_event(&self, old: &Value, reasons: &[Finding]) {
         let reasons = join(reasons.iter().map(|Finding { rule, path, .. }| format!("{rule} at {path}")));
         let message = format!("The last `migrate` undid its handover: {reasons}.");
         self.create_event(old, &self.undone_suffix(old), "Warning", "Undone", message).await;
     }
 
-    /// Reads the message that [`Self::record_undoing`] left. None if there is none, if the object has changed since, or
-    /// if Events may not be read.
+    /// Reads the message that [`Self::record_undone_event`] left. None if there is none, if the object has changed
+    /// since, or if Events may not be read.
     pub async fn last_undo_message(&self, old: &Value) -> Result<Option<String>, ApiError> {
         let events = Collection::new("v1", Some("default"), "events");
         match self.get(&events, &format!("{}.{}", old.uid(), self.undone_suffix(old))).await {

@@ -172,7 +172,7 @@ impl Cluster {
 
     /// Runs `work` on up to `concurrency` objects at a time, and on fewer if together they exceed `WORK_BYTES`.
     /// All callers share that budget, so `work` must not call this again: it could wait for bytes that it holds itself.
-    pub fn work_through<T, F: Future<Output = Result<T, ApiError>>>(
+    pub fn process_concurrently<T, F: Future<Output = Result<T, ApiError>>>(
         &self,
         objects: impl Stream<Item = Result<Value, ApiError>>,
         concurrency: usize,
@@ -206,7 +206,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::client::Pace;
+    use crate::client::RequestLimits;
     use linode_migrate_core::rules::Pack;
 
     const LARGE: usize = 200_000;
@@ -232,7 +232,7 @@ mod tests {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let config = kube::Config::new(format!("http://{}", listener.local_addr().unwrap()).parse().unwrap());
         tokio::spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
-        let pace = Pace { concurrency: NonZeroUsize::MIN, per_second: None };
+        let pace = RequestLimits { concurrency: NonZeroUsize::MIN, per_second: None };
         (Cluster::new(config, Pack::built_in().unwrap(), pace).unwrap(), limits)
     }
 
@@ -265,7 +265,7 @@ mod tests {
                 Ok(())
             };
             let objects = stream::iter((0..20).map(|_| Ok(json!("x".repeat(size)))));
-            let done: Vec<()> = cluster.work_through(objects, 16, work).try_collect().await.unwrap();
+            let done: Vec<()> = cluster.process_concurrently(objects, 16, work).try_collect().await.unwrap();
             assert_eq!((done.len(), most.get()), (20, expected));
         }
     }

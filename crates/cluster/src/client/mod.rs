@@ -24,14 +24,14 @@ mod sweep;
 mod trial;
 mod watch;
 
-pub use self::cluster::{Cluster, Pace};
+pub use self::cluster::{Cluster, RequestLimits};
 pub use self::collection::Collection;
 pub use self::driver::{Driver, DriverOutcome};
 pub use self::error::ApiError;
-pub use self::neighbours::Neighbours;
+pub use self::neighbours::RelatedObjects;
 pub use self::probe::Probe;
-pub use self::providers::permitted;
-pub use self::releases::Release;
+pub use self::providers::default_if_forbidden;
+pub use self::releases::ChartRelease;
 pub use self::retry::pauses_up_to;
 pub use self::settle::{Settled, UNDONE_WRITE_ADVICE};
 pub use self::sweep::Direction;

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::{ApiError, Cluster, Collection};
 
 #[derive(Default)]
-pub struct Neighbours {
+pub struct RelatedObjects {
     /// Every Crossplane Usage in the cluster.
     pub usages: Vec<Value>,
     /// Every object of the old and the new kind, reduced by `summary` to little more than its metadata.
@@ -32,7 +32,7 @@ struct SecretName {
     name: String,
 }
 
-impl Neighbours {
+impl RelatedObjects {
     pub async fn list(cluster: &Cluster, succession: Succession<'_>) -> Result<Self, ApiError> {
         let mut objects = Vec::new();
         for kind in [succession.old, succession.new] {
@@ -59,7 +59,7 @@ impl Neighbours {
         Ok(())
     }
 
-    pub fn knows_secrets(&self) -> bool {
+    pub fn could_list_secrets(&self) -> bool {
         self.secrets.is_some()
     }
 

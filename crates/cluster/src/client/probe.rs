@@ -105,7 +105,7 @@ impl Cluster {
             // Skip a field whose parent the schema may reject even with the bridge. A rule with `since` is about an
             // intermediate provider release, and an older release may lack the parent. So see if the object has it.
             let may_lack_parent = change.rule.since.is_some()
-                && !path.parent().fixed_prefix().get(object).is_some_and(Value::is_object);
+                && !path.parent().location_before_list().get(object).is_some_and(Value::is_object);
             // "Rewrapped": a parent changes between a list of one and a plain object, so `path` may not fit the schema.
             if may_lack_parent || self.pack.is_inside_rewrapped(kind, path) {
                 continue;
@@ -121,7 +121,7 @@ impl Cluster {
     /// Probes only the webhook, with a dry run on a CRD. For a cluster with no object to probe. The bridge is not
     /// tested.
     pub async fn probe_webhook(&self) -> Result<Probe, ApiError> {
-        for kind in self.pack.in_place() {
+        for kind in self.pack.kinds_changed_in_place() {
             if let Some(crd) = self.get(&Collection::crds(), &kind.crd_name()).await? {
                 return self.send_probe(&Collection::crds(), &crd, json!({})).await;
             }

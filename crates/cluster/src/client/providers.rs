@@ -16,7 +16,7 @@ impl Cluster {
         }
         let Some(revision) = provider["status"]["currentRevision"].as_str() else { return Ok(false) };
         // One CRD of each API group is enough.
-        for kind in self.pack.groups() {
+        for kind in self.pack.one_kind_per_group() {
             let crd = self.get(&Collection::crds(), &kind.crd_name()).await?.unwrap_or_default();
             if crd.owners().iter().any(|owner| owner.name == revision) {
                 return Ok(true);
@@ -29,7 +29,7 @@ impl Cluster {
     pub async fn our_providers(&self) -> Result<Vec<Value>, ApiError> {
         let providers = self.list(Collection::new("pkg.crossplane.io/v1", None, "providers"), None);
         let mut ours = Vec::new();
-        for provider in permitted(providers.try_collect::<Vec<_>>().await)? {
+        for provider in default_if_forbidden(providers.try_collect::<Vec<_>>().await)? {
             let names_our_provider = text(&provider["spec"]["package"]).contains(self.pack.provider());
             if names_our_provider && self.is_our_provider(&provider).await? {
                 ours.push(provider);
@@ -39,10 +39,13 @@ impl Cluster {
     }
 
     /// The name of the Provider's `DeploymentRuntimeConfig`, if that turns management policies off.
-    pub async fn config_without_policies(&self, provider: &Value) -> Result<Option<String>, ApiError> {
+    pub async fn runtime_config_disabling_policies(
+        &self,
+        provider: &Value,
+    ) -> Result<Option<String>, ApiError> {
         let name = provider["spec"]["runtimeConfigRef"]["name"].as_str().unwrap_or("default");
         let configs = Collection::new("pkg.crossplane.io/v1beta1", None, "deploymentruntimeconfigs");
-        let config = permitted(self.get(&configs, name).await)?.unwrap_or_default();
+        let config = default_if_forbidden(self.get(&configs, name).await)?.unwrap_or_default();
         let containers =
             items(&config["spec"]["deploymentTemplate"]["spec"]["template"]["spec"]["containers"]);
         Ok(containers.iter().any(turns_policies_off).then(|| name.to_owned()))
@@ -61,7 +64,7 @@ fn turns_policies_off(container: &Value) -> bool {
 }
 
 /// Turns a 403 into the default value, such as an empty list or None.
-pub fn permitted<T: Default>(answer: Result<T, ApiError>) -> Result<T, ApiError> {
+pub fn default_if_forbidden<T: Default>(answer: Result<T, ApiError>) -> Result<T, ApiError> {
     match answer {
         Err(ApiError::Refused { code: 403, .. }) => Ok(T::default()),
         answer => answer,

@@ -6,18 +6,18 @@ use anyhow::{Context, bail};
 use futures::TryStreamExt;
 use linode_migrate_core::base::names::TOOL;
 use linode_migrate_core::base::{FieldPath, Object};
-use linode_migrate_core::rules::{Acceptance, Decisions, Pack, TableEntry, unpack};
+use linode_migrate_core::rules::{Acceptance, Decisions, Pack, TableEntry, decompress_pack};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{ApiError, Cluster, Collection};
 
 /// One installation of our chart, as its Deployment shows it.
-pub struct Release {
+pub struct ChartRelease {
     /// The Deployment's name, which its webhook configurations have too.
     pub name: String,
     /// The name of the Helm release.
-    pub instance: String,
+    pub helm_release_name: String,
     pub namespace: String,
     pack: Pack,
 }
@@ -48,7 +48,7 @@ impl PodSpec {
         // The chart passes a custom pack either compressed and split over several arguments, or as plain YAML.
         let pieces = self.flag_values("--pack-piece=");
         let mut pack = if !pieces.is_empty() {
-            Pack::from_yaml(&unpack(&pieces)?)?
+            Pack::from_yaml(&decompress_pack(&pieces)?)?
         } else if let Some(yaml) = self.flag_values("--pack-text=").first() {
             Pack::from_yaml(yaml)?
         } else {
@@ -62,11 +62,11 @@ impl PodSpec {
             decisions.accepted.push(acceptance.parse::<Acceptance>()?);
         }
         pack.add_decisions(&decisions)?;
-        Ok(pack.for_cluster())
+        Ok(pack.without_earlier_rules())
     }
 }
 
-impl Release {
+impl ChartRelease {
     fn read(deployment: &Value) -> anyhow::Result<Self> {
         let name = deployment.name().to_owned();
         let instance = deployment.label("app.kubernetes.io/instance").unwrap_or_default().to_owned();
@@ -75,11 +75,11 @@ impl Release {
         let pack = pod
             .pack()
             .with_context(|| format!("cannot read the pack of the Deployment {namespace}/{name}"))?;
-        Ok(Self { name, instance, namespace, pack })
+        Ok(Self { name, helm_release_name: instance, namespace, pack })
     }
 
     /// Whether this release's pack has the same name, kinds and rules as `pack`.
-    pub fn runs(&self, pack: &Pack) -> bool {
+    pub fn runs_pack(&self, pack: &Pack) -> bool {
         self.pack.name == pack.name && rule_outline(&self.pack) == rule_outline(pack)
     }
 }
@@ -100,7 +100,7 @@ fn rule_outline(pack: &Pack) -> Vec<OutlineEntry<'_>> {
     for kind in pack.kinds() {
         outline.push(OutlineEntry { crd: kind.crd_name(), rule: None, fields: Vec::new() });
         for rule in pack.rules_for(kind) {
-            let fields = rule.fields().map(|change| change.old).collect();
+            let fields = rule.field_changes().map(|change| change.old).collect();
             outline.push(OutlineEntry { crd: kind.crd_name(), rule: Some(rule.id.as_str()), fields });
         }
     }
@@ -110,7 +110,7 @@ fn rule_outline(pack: &Pack) -> Vec<OutlineEntry<'_>> {
 
 impl Cluster {
     /// The installed releases. None if these credentials may not list all Deployments, and their namespace shows none.
-    pub async fn releases(&self) -> anyhow::Result<Option<Vec<Release>>> {
+    pub async fn releases(&self) -> anyhow::Result<Option<Vec<ChartRelease>>> {
         let client = self.client();
         let mut deployments = self.our_deployments(None).await?;
         if deployments.is_none() {
@@ -119,7 +119,7 @@ impl Cluster {
             deployments = in_own_namespace.filter(|listed| !listed.is_empty());
         }
         let Some(deployments) = deployments else { return Ok(None) };
-        let releases = deployments.iter().map(Release::read).collect::<anyhow::Result<Vec<_>>>()?;
+        let releases = deployments.iter().map(ChartRelease::read).collect::<anyhow::Result<Vec<_>>>()?;
         Ok(Some(releases))
     }
 
@@ -157,7 +157,7 @@ impl Cluster {
             if user_chose_pack {
                 pack.waivers.extend(users_pack.waivers);
             }
-            if !pack.decided.includes(decisions) {
+            if !pack.user_decisions.includes(decisions) {
                 notes.push("The chart lacks some of these decisions, and its webhook does the converting. Give them to `helm upgrade` too.");
             }
         }
@@ -170,16 +170,16 @@ impl Cluster {
     /// release. Fails if there are releases and none qualifies.
     fn choose_release<'a>(
         &self,
-        releases: &'a [Release],
+        releases: &'a [ChartRelease],
         user_chose_pack: bool,
-    ) -> anyhow::Result<Option<&'a Release>> {
-        if let Some(same) = releases.iter().find(|release| release.runs(&self.pack)) {
+    ) -> anyhow::Result<Option<&'a ChartRelease>> {
+        if let Some(same) = releases.iter().find(|release| release.runs_pack(&self.pack)) {
             return Ok(Some(same));
         }
         if !user_chose_pack && releases.len() == 1 {
             return Ok(releases.first());
         }
-        let Some(Release { name, namespace, pack, .. }) = releases.first() else { return Ok(None) };
+        let Some(ChartRelease { name, namespace, pack, .. }) = releases.first() else { return Ok(None) };
         let difference = if pack.name == self.pack.name { " with other kinds or rules" } else { "" };
         bail!(
             "this command has the pack {}, but the chart installed as {namespace}/{name} runs the pack {}{difference}. \
@@ -203,17 +203,17 @@ mod tests {
             assert!(DEFAULT_PACK.text.contains(from));
             let argument = format!("--pack-text={}", DEFAULT_PACK.text.replace(from, to).replace('$', "$$"));
             let pod = json!({"containers": [{"args": ["serve", argument]}]});
-            Release::read(&json!({"spec": {"template": {"spec": pod}}})).unwrap()
+            ChartRelease::read(&json!({"spec": {"template": {"spec": pod}}})).unwrap()
         };
-        let pack = Pack::built_in().unwrap().for_cluster();
-        assert!(Release::read(&json!({})).unwrap().runs(&pack));
-        assert!(installed("ap-south-1: ap-south", "xx-new-1: xx-new").runs(&pack));
+        let pack = Pack::built_in().unwrap().without_earlier_rules();
+        assert!(ChartRelease::read(&json!({})).unwrap().runs_pack(&pack));
+        assert!(installed("ap-south-1: ap-south", "xx-new-1: xx-new").runs_pack(&pack));
         for (from, to) in [
             ("name: provider-linode-v4", "name: mine"),
             ("plural: ips", "plural: addresses"),
             ("field: dashboardUrl", "field: kubeconfig"),
         ] {
-            assert!(!installed(from, to).runs(&pack), "{to}");
+            assert!(!installed(from, to).runs_pack(&pack), "{to}");
         }
     }
 }

@@ -19,7 +19,7 @@ pub const UNDONE_WRITE_ADVICE: &str = "Look for a webhook that undoes the write"
 /// What the writes did to the object.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Settled {
-    AsItWas,
+    Unchanged,
     Changed,
     Gone,
 }
@@ -27,7 +27,7 @@ pub enum Settled {
 impl Cluster {
     /// Calls `next_write` on the latest version of the object and sends the write, until it returns None.
     /// `advice` is appended to the error if the writes keep leaving the object unchanged.
-    pub async fn settle(
+    pub async fn write_until_settled(
         &self,
         mut object: Value,
         advice: &str,
@@ -36,7 +36,7 @@ impl Cluster {
         let mut no_op_pauses = pauses_up_to(MAX_NO_OP_PAUSE).take(MAX_NO_OP_WRITES);
         for writes in 0..MAX_WRITES {
             let Some(write) = next_write(&object)? else {
-                return Ok(if writes == 0 { Settled::AsItWas } else { Settled::Changed });
+                return Ok(if writes == 0 { Settled::Unchanged } else { Settled::Changed });
             };
             let is_delete = matches!(write, Write::Delete(_));
             let latest = match self.write(&write).await {

@@ -29,7 +29,7 @@ pub struct SweepOutcome {
 
 impl Direction<'_> {
     /// The next write, or None if the object needs none, and the findings of the object's conversion.
-    pub fn step(self, pack: &Pack, object: &Value) -> anyhow::Result<(Option<Write>, Vec<Finding>)> {
+    pub fn next_write(self, pack: &Pack, object: &Value) -> anyhow::Result<(Option<Write>, Vec<Finding>)> {
         self.next_write_after(None, pack, object)
     }
 
@@ -59,7 +59,7 @@ impl Direction<'_> {
                     // An empty patch lets the webhook convert. Writing the fields would make them ours, and the
                     // user's next server-side apply would conflict.
                     Some(Write::patch(object, json!({})))
-                } else if main_was_just_patched && engine::stops_provider(pack, object, target) {
+                } else if main_was_just_patched && engine::blocks_provider_startup(pack, object, target) {
                     // The provider cannot start until this status is converted, so write it directly, which saves a
                     // webhook call. That needs `target` to match the live CRD, and it does: the webhook has just
                     // converted the spec to what we computed. No user applies status, so owning it causes no conflict.
@@ -89,7 +89,11 @@ impl Direction<'_> {
 impl Cluster {
     /// Writes the object until it is fully converted or restored. Call `probe` first: unless the API server already
     /// serves the widened CRD, a write prunes the old values.
-    pub async fn sweep(&self, object: &Value, direction: Direction<'_>) -> anyhow::Result<SweepOutcome> {
+    pub async fn sweep_object(
+        &self,
+        object: &Value,
+        direction: Direction<'_>,
+    ) -> anyhow::Result<SweepOutcome> {
         // The closure below runs again after each write. Only the first call's notes and warnings say what was
         // converted, and only the last call's errors still apply.
         let mut first_notes: Option<Vec<Finding>> = None;
@@ -104,7 +108,7 @@ impl Cluster {
             Ok(write)
         };
         let advice = "Check that the webhook runs, with the same decisions and `--map` options";
-        let settled = self.settle(object.clone(), advice, step).await?;
+        let settled = self.write_until_settled(object.clone(), advice, step).await?;
         if settled == Settled::Gone {
             return Ok(SweepOutcome { changed: false, findings: Vec::new() });
         }

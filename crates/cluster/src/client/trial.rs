@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use linode_migrate_core::base::{Object, Write};
-use linode_migrate_core::handover::{Complaint, Trial, remove_copy, unpause_copy};
+use linode_migrate_core::handover::{ProviderError, Trial, remove_copy, unpause_copy};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
@@ -37,8 +37,8 @@ impl Cluster {
             sleep(poll_pauses.next().unwrap_or_default()).await;
             let latest =
                 self.refresh(copy).await?.with_context(|| format!("someone has deleted {}", copy.key()))?;
-            let provider_error = Complaint::of(&latest);
-            if provider_error == Some(Complaint::Other) {
+            let provider_error = ProviderError::of(&latest);
+            if provider_error == Some(ProviderError::Other) {
                 deadline = deadline.min(Instant::now() + UNKNOWN_ERROR_PATIENCE);
             }
             let has_failed_for_good = provider_error.is_some_and(|error| !error.may_be_temporary());
@@ -56,6 +56,6 @@ impl Cluster {
 
     /// Deletes a trial copy, and removes the provider's finalizer from it. Does nothing to any other object.
     pub async fn remove_copy(&self, copy: Value) -> anyhow::Result<()> {
-        self.settle(copy, UNDONE_WRITE_ADVICE, |copy| Ok(remove_copy(copy))).await.map(drop)
+        self.write_until_settled(copy, UNDONE_WRITE_ADVICE, |copy| Ok(remove_copy(copy))).await.map(drop)
     }
 }

@@ -8,18 +8,18 @@ use std::pin::pin;
 use anyhow::Context;
 use futures::TryStreamExt;
 use linode_migrate_core::base::Object;
-use linode_migrate_core::handover::{is_usage_of, replace_messages, secret_reference};
+use linode_migrate_core::handover::{is_usage_of, redact_condition_messages, secret_reference};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
 use super::Migrator;
-use crate::client::{Collection, Neighbours};
+use crate::client::{Collection, RelatedObjects};
 
 /// The start of the file. It is a `List`, so that kubectl and `convert` can read it.
 const OPENING: &str = r#"{"apiVersion":"v1","kind":"List","formatVersion":1,"items":["#;
 
 /// `path`, unless a file has that name. Then, for `last.json`, the first free one of `last.2.json`, `last.3.json`, ...
-pub fn unused_name(path: &Path) -> PathBuf {
+pub fn unused_backup_path(path: &Path) -> PathBuf {
     let mut candidate = path.to_owned();
     let mut number = 1;
     while candidate.symlink_metadata().is_ok_and(|metadata| !metadata.is_dir()) {
@@ -39,7 +39,7 @@ impl Backup {
     fn add(&mut self, object: &Value) -> std::io::Result<()> {
         let mut object = object.clone();
         if let Some(Value::Array(conditions)) = object.pointer_mut("/status/conditions") {
-            replace_messages(conditions);
+            redact_condition_messages(conditions);
         }
         let separator = if self.count == 0 { "" } else { "," };
         self.count += 1;
@@ -72,7 +72,7 @@ impl Migrator {
         for kind in self.selected_kinds() {
             let succession = cluster.pack.succession_from(kind);
             let usages = match succession {
-                Some(succession) => Neighbours::list(cluster, succession).await?.usages,
+                Some(succession) => RelatedObjects::list(cluster, succession).await?.usages,
                 None => Vec::new(),
             };
             let mut objects = pin!(self.selected_objects(kind));

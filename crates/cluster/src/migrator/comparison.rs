@@ -11,7 +11,9 @@ use futures::TryStreamExt;
 use linode_migrate_core::base::{Location, Managed, Object, ObjectKey, inline, join, one_line};
 use linode_migrate_core::engine::convert_part;
 use linode_migrate_core::findings::Finding;
-use linode_migrate_core::handover::{Difference, differences, is_handed_over, is_trial_copy, undeclared};
+use linode_migrate_core::handover::{
+    Difference, differences, is_handed_over, is_trial_copy, values_missing_from_manifest,
+};
 use linode_migrate_core::rules::{Kind, Pack};
 use serde::Serialize;
 use serde_json::Value;
@@ -207,7 +209,7 @@ impl Compared {
         if let Some(succession) = succession
             && kind.is_kind_of(manifest)
         {
-            for (path, value) in undeclared(succession, live) {
+            for (path, value) in values_missing_from_manifest(succession, live) {
                 if path.get(manifest).is_none() {
                     lacking.push(Setting { path, value });
                 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::pin::pin;
 
 use futures::TryStreamExt;
-use linode_migrate_core::base::{CompositeSettings, Location, Object, inline_str, text};
+use linode_migrate_core::base::{CompositeSettings, Location, Object, escaped_scalar, text};
 use linode_migrate_core::documents;
 use linode_migrate_core::findings::registry::STILL_DECLARED;
 use linode_migrate_core::findings::{Finding, Severity};
@@ -109,7 +109,7 @@ fn pinned_entry(composite: &Value, outdated_revisions: &[String]) -> Option<Entr
     }
     let message = format!(
         "It is pinned to the CompositionRevision {}, which composes old kinds or fields.",
-        inline_str(revision)
+        escaped_scalar(revision)
     );
     let fix = "Once the Composition is converted, point `compositionRevisionRef` at its new revision.";
     Some(Entry::new(composite, State::Current).with_findings(vec![still_declared(message, fix)]))

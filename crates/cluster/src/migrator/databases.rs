@@ -52,7 +52,7 @@ impl Progress {
             Some(Self::Moved)
         } else if is_handed_over(object) {
             None
-        } else if findings.iter().any(|finding| finding.topic == Topic::Deferred) {
+        } else if findings.iter().any(|finding| finding.topic == Topic::HandoverDeferred) {
             Some(Self::Deferred)
         } else {
             Some(Self::NotMoved)
@@ -122,7 +122,7 @@ impl Migrator {
     }
 
     /// How many of the selected objects still have to be handed over.
-    pub async fn count_unmoved(&self) -> Result<usize, ApiError> {
+    pub async fn count_pending_handovers(&self) -> Result<usize, ApiError> {
         let pack = &*self.cluster.pack;
         let mut count = 0;
         for kind in self.selected_kinds().filter(|kind| pack.succession_from(kind).is_some()) {

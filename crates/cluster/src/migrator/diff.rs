@@ -1,6 +1,6 @@
 //! `plan --diff`: a unified diff of one object's YAML before and after its conversion, with sensitive values hidden.
 
-use linode_migrate_core::base::{Object, hiding_sensitive, one_line, without_removals};
+use linode_migrate_core::base::{Object, one_line, with_sensitive_hidden, without_removals};
 use linode_migrate_core::engine::{Target, convert, convert_stored};
 use linode_migrate_core::handover::is_handed_over;
 use linode_migrate_core::rules::{Kind, Pack};
@@ -40,7 +40,7 @@ fn compared_yaml(object: &Value, shows_status: bool) -> Option<String> {
         "spec": object["spec"],
         "status": status,
     });
-    let mut redacted = hiding_sensitive(&without_removals(&parts));
+    let mut redacted = with_sensitive_hidden(&without_removals(&parts));
     redacted.sort_all_objects();
     yaml::print(&[redacted]).ok()
 }

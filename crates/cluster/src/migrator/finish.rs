@@ -36,9 +36,9 @@ pub struct FinishOptions {
     /// longer reconciles those kinds.
     pub remove_crds: Option<bool>,
     /// `--ignore-sources`: the user confirms that no source declares an old kind or field any more.
-    pub ignore_sources: bool,
+    pub ignores_all_sources: bool,
     /// `--ignore-source-of`: the same confirmation, for these objects only.
-    pub ignored_sources: Vec<KindAndName>,
+    pub objects_with_ignored_source: Vec<KindAndName>,
     pub dry_run: bool,
 }
 
@@ -123,9 +123,9 @@ impl Migrator {
     /// The command that uninstalls our chart. It names the Helm release if that can be found.
     async fn uninstall_command(&self) -> anyhow::Result<String> {
         let releases = self.cluster.releases().await?.unwrap_or_default();
-        Ok(match releases.iter().find(|release| release.runs(&self.cluster.pack)) {
+        Ok(match releases.iter().find(|release| release.runs_pack(&self.cluster.pack)) {
             Some(release) => {
-                one_line(&format!("helm uninstall {} -n {}", release.instance, release.namespace))
+                one_line(&format!("helm uninstall {} -n {}", release.helm_release_name, release.namespace))
             }
             None => "helm uninstall".to_owned(),
         })
@@ -193,7 +193,7 @@ impl Migrator {
 
         // `plan` only notes a check that RBAC forbade. `finish` cannot be undone, so every such check has to run.
         report.turn_forbidden_checks_into_problems();
-        note_unused_ignores(&mut report, &options.ignored_sources);
+        note_unused_ignores(&mut report, &options.objects_with_ignored_source);
         report.map_entries(|entry| with_warnings_as_errors(entry, options));
         // Do not print whether the webhook answers: that does not matter for removing it.
         report.omit_probe_results();
@@ -208,7 +208,7 @@ impl Migrator {
                 "The chart's releases and their packs were not checked: these credentials may not list deployments.",
             );
         }
-        for (kind, _) in self.cluster.pack.versioned() {
+        for (kind, _) in self.cluster.pack.kinds_with_new_version() {
             let name = kind.crd_name();
             let crd = self.cluster.get(&Collection::crds(), &name).await?.unwrap_or_default();
             let conversion = &crd["spec"]["conversion"];
@@ -260,7 +260,7 @@ impl Migrator {
 
     /// Whether the owner exists. An owner that may not be read counts as alive, and the missing right is noted.
     async fn check_owner_alive(&self, owner: Owner<'_>, report: &mut Report) -> Result<bool, ApiError> {
-        match self.cluster.is_alive(owner).await {
+        match self.cluster.is_owner_alive(owner).await {
             Err(ApiError::Refused { code: 403, .. }) => {
                 report.note_forbidden_check(&format!(
                     "Owners of the kind {} were not checked: these credentials may not get them.",
@@ -319,8 +319,8 @@ fn with_warnings_as_errors(mut entry: Entry, options: &FinishOptions) -> Entry {
     if entry.state == State::Forwarding {
         entry = entry.with_findings(vec![still_forwarding_finding()]);
     }
-    let is_source_ignored =
-        options.ignore_sources || options.ignored_sources.iter().any(|object| object.matches(&entry.key));
+    let is_source_ignored = options.ignores_all_sources
+        || options.objects_with_ignored_source.iter().any(|object| object.matches(&entry.key));
     let ignore_flags = format!(
         "`--ignore-source-of {}/{}`, or `--ignore-sources` for every object",
         entry.key.kind, entry.key.name
@@ -329,14 +329,14 @@ fn with_warnings_as_errors(mut entry: Entry, options: &FinishOptions) -> Entry {
     for finding in findings.iter_mut().filter(|finding| !finding.is_error()) {
         match finding.topic {
             // A check was forbidden, or the user has put off this database's move to the new kind. No flag skips these.
-            Topic::Unchecked | Topic::Deferred => finding.severity = Severity::Error,
+            Topic::CheckForbidden | Topic::HandoverDeferred => finding.severity = Severity::Error,
             // The source and the live object differ, for example in a setting that re-creating the object would lose.
             Topic::SourceDiffers if !is_source_ignored => {
                 finding.severity = Severity::Error;
                 finding.fix = format!("{} To go on all the same, pass {ignore_flags}.", finding.fix);
             }
             // The source still has an old kind, a field's old type, or a removed field.
-            Topic::StillDeclared | Topic::StillSet if !is_source_ignored => {
+            Topic::SourceSendsOldType | Topic::SourceSetsRemovedField if !is_source_ignored => {
                 finding.severity = Severity::Error;
                 finding.fix = format!(
                     "{} If that source is converted already, have it applied once. If it is gone, pass {ignore_flags}.",

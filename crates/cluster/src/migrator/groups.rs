@@ -2,7 +2,7 @@
 //! A finding is a note, warning or error about one object: a rule's name, a message, and a suggested fix.
 
 use indexmap::IndexMap;
-use linode_migrate_core::base::{ObjectKey, inline_str, join};
+use linode_migrate_core::base::{ObjectKey, escaped_scalar, join};
 use linode_migrate_core::findings::{Finding, Severity};
 
 use super::report::{Entry, Report, State};
@@ -43,7 +43,7 @@ impl<'a> ObjectList<'a> {
         let shown = &self.keys[..self.keys.len().min(most)];
         let mut parts = Vec::new();
         for same_kind in shown.chunk_by(|a, b| a.kind == b.kind) {
-            let kind = inline_str(&same_kind[0].kind);
+            let kind = escaped_scalar(&same_kind[0].kind);
             let names = join(same_kind.iter().map(|key| format!("{:?}", key.name)));
             parts.push(format!("{kind} {names}"));
         }

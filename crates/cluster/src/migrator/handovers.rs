@@ -13,7 +13,8 @@ use linode_migrate_core::findings::registry::{
 };
 use linode_migrate_core::findings::{Finding, Topic};
 use linode_migrate_core::handover::{
-    Actor, Awaited, Move, Rest, Step, is_deferred, is_forwarding, is_handed_over, not_forwarded, usage_copy,
+    Actor, Awaited, Move, SettledState, Step, is_deferred, is_forwarding, is_handed_over,
+    not_forwarded_condition, usage_copy,
 };
 use linode_migrate_core::rules::{Pack, Succession};
 use serde_json::Value;
@@ -76,14 +77,14 @@ async fn earlier_failure_finding(
     // When our controller cannot forward an edit, it records why in the old object's `Synced` condition.
     if driver.actor == Actor::Migrator
         && is_handed_over(old)
-        && let Some(synced) = not_forwarded(old)
+        && let Some(synced) = not_forwarded_condition(old)
     {
         let message = format!("Its edits are not forwarded. {}", one_line(synced.message));
         let fix = "Until then the new object keeps the values that it has.";
         return Ok(Some(WRITE_FAILED.finding(Location::from_keys(&["spec"]), message, fix)));
     }
-    // `Claim` starts a handover. If the last attempt was undone, an Event says why.
-    if *action == Move::Claim
+    // `PauseOldObject` starts a handover. If the last attempt was undone, an Event says why.
+    if *action == Move::PauseOldObject
         && let Some(message) = driver.cluster.last_undo_message(old).await?
     {
         let fix = "Run `migrate` again. It shows the remedy, or goes on if the cause has gone.";
@@ -92,21 +93,21 @@ async fn earlier_failure_finding(
     Ok(None)
 }
 
-/// Runs the handover or its rollback. Records a Kubernetes Event if the handover failed and was undone (`Unclaim` is
-/// the last write of that), and one for each finding that needs the user's decision.
+/// Runs the handover or its rollback. Records a Kubernetes Event if the handover failed and was undone
+/// (`RestoreOldObject` is the last write of that), and one for each finding that needs the user's decision.
 pub async fn run(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
     if let Some(entry) = deferred_entry(driver, &old) {
         return Ok(entry);
     }
     let outcome = driver.drive(old.name()).await?;
     if let Some(DriverOutcome { actions, step: Step::Blocked(reasons) }) = &outcome
-        && actions.contains(&Move::Unclaim)
+        && actions.contains(&Move::RestoreOldObject)
     {
-        driver.cluster.record_undoing(&old, reasons).await;
+        driver.cluster.record_undone_event(&old, reasons).await;
     }
     let entry = entry_from_outcome(EntryContext::from_driver(driver), &old, outcome);
     let entry = repair_reference_and_add_findings(driver, &old, entry).await?;
-    driver.cluster.record_decisions(&old, &entry.findings).await;
+    driver.cluster.record_error_events(&old, &entry.findings).await;
     Ok(entry)
 }
 
@@ -155,7 +156,7 @@ fn usage_findings(driver: &Driver<'_>, old: &Value) -> Vec<Finding> {
         return Vec::new();
     }
     let mut findings = Vec::new();
-    for usage in &driver.neighbours.usages {
+    for usage in &driver.related.usages {
         let needs_our_copy = usage_copy(usage, driver.succession, old.name()).is_some();
         if !needs_our_copy {
             continue;
@@ -175,8 +176,8 @@ fn usage_findings(driver: &Driver<'_>, old: &Value) -> Vec<Finding> {
 /// object is gone.
 pub fn entry_from_outcome(context: EntryContext<'_>, old: &Value, outcome: Option<DriverOutcome>) -> Entry {
     let Some(DriverOutcome { actions, step }) = outcome else { return Entry::new(old, State::Current) };
-    // `Disown` only gives up our field ownership, so it is not shown.
-    let shown_actions = actions.iter().filter(|action| **action != Move::Disown);
+    // `GiveUpFieldOwnership` only gives up our field ownership, so it is not shown.
+    let shown_actions = actions.iter().filter(|action| **action != Move::GiveUpFieldOwnership);
     let distinct_steps: IndexSet<_> = shown_actions.map(Move::description).collect();
     let mut steps: Vec<_> = distinct_steps.into_iter().map(str::to_owned).collect();
     let is_rollback = context.actor == Actor::Rollback;
@@ -187,10 +188,10 @@ pub fn entry_from_outcome(context: EntryContext<'_>, old: &Value, outcome: Optio
     let mut findings = if shows_conversion { conversion_findings(context, old) } else { Vec::new() };
     let state = match step {
         // The old object manages the database: either it did all along, or this run has given the database back.
-        Step::Done(Rest::Unclaimed) if actions.is_empty() => State::Current,
-        Step::Done(Rest::Unclaimed) => State::Restored,
-        Step::Done(Rest::Forwarding) => State::Forwarding,
-        Step::Done(Rest::Released) => {
+        Step::Done(SettledState::NotHandedOver) if actions.is_empty() => State::Current,
+        Step::Done(SettledState::NotHandedOver) => State::Restored,
+        Step::Done(SettledState::Forwarding) => State::Forwarding,
+        Step::Done(SettledState::Released) => {
             if is_rollback {
                 findings.push(stays_released_finding(context));
             }
@@ -227,7 +228,7 @@ pub fn entry_from_outcome(context: EntryContext<'_>, old: &Value, outcome: Optio
 fn conversion_findings(context: EntryContext<'_>, old: &Value) -> Vec<Finding> {
     let mut findings = convert(context.pack, old, &[]).findings;
     findings.retain(|finding| {
-        !finding.is_error() && !finding.path.in_status() && finding.topic != Topic::NoIdentity
+        !finding.is_error() && !finding.path.in_status() && finding.topic != Topic::NoExternalName
     });
     // Replace each fix: most of the suggested edits would be invalid on the old kind.
     for finding in &mut findings {

@@ -6,7 +6,7 @@ use linode_migrate_core::base::{ConditionStatus, Managed, Object, text};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::client::{ApiError, Cluster, Collection, permitted};
+use crate::client::{ApiError, Cluster, Collection, default_if_forbidden};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,7 +31,7 @@ pub async fn find_running_or_failed(
 ) -> Result<Option<Job>, ApiError> {
     let our_label = format!("app.kubernetes.io/name={TOOL}");
     let jobs = cluster.list(Collection::new("batch/v1", Some(namespace), "jobs"), Some(&our_label));
-    let jobs: Vec<Value> = permitted(jobs.try_collect().await)?;
+    let jobs: Vec<Value> = default_if_forbidden(jobs.try_collect().await)?;
     let Some(job) = jobs.iter().max_by_key(|job| text(&job["metadata"]["creationTimestamp"])) else {
         return Ok(None);
     };

@@ -6,6 +6,7 @@
 //! observe-only object on which `migrate` tests the provider. The pack is the set of rules that describes the
 //! provider's changes. A decision is the user's consent to a change that loses something.
 
+mod address;
 mod apps;
 mod backup;
 mod comparison;
@@ -19,7 +20,6 @@ mod job;
 mod markdown;
 mod next;
 mod old_names;
-mod place;
 mod plan;
 mod recover;
 mod rehearsal;
@@ -54,16 +54,16 @@ use linode_migrate_core::handover::{Handover, Phase, is_trial_copy};
 use linode_migrate_core::rules::Kind;
 use serde_json::Value;
 
-pub use self::backup::unused_name;
+pub use self::address::ClusterAddress;
+pub use self::backup::unused_backup_path;
 pub use self::comparison::{Comparison, compare};
 pub use self::databases::Database;
 pub use self::finish::{FinishOptions, KindAndName};
 pub use self::next::Invocation;
-pub use self::place::Place;
 pub use self::rehearsal::Rehearsal;
 pub use self::report::Report;
 use self::report::{Entry, State};
-pub use self::saved_plan::SavedPlan;
+pub use self::saved_plan::BackupPlanner;
 pub use self::selection::Selection;
 use self::selection::{Candidates, Matched};
 pub use self::stage::Stage;
@@ -167,7 +167,7 @@ impl Migrator {
         F: Future<Output = anyhow::Result<Entry>>,
     {
         self.progress.set_message(kind.name.clone());
-        let entries = self.cluster.work_through(self.selected_objects(kind), at_once, |object| {
+        let entries = self.cluster.process_concurrently(self.selected_objects(kind), at_once, |object| {
             self.progress.inc_length(1);
             // `work` takes the object, so prepare the entry for a failure first.
             let failed_entry = Entry::new(&object, State::Failed);

@@ -2,7 +2,7 @@
 //! Start at `Invocation::next_step`. The helpers that build the command lines follow it.
 //!
 //! A finding is a note, warning or error about one object. A decision is the user's consent to a change that loses
-//! something. The pack is the set of conversion rules. A `Release` is an installation of our Helm chart.
+//! something. The pack is the set of conversion rules. A `ChartRelease` is an installation of our Helm chart.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -14,11 +14,11 @@ use linode_migrate_core::findings::{Finding, Topic};
 use linode_migrate_core::rules::{Acceptance, Pack};
 use serde::Serialize;
 
+use super::address::ClusterAddress;
 use super::job::{Job, JobState};
-use super::place::Place;
 use super::report::{Report, State};
 use super::stage::{DetectedStage, Stage};
-use crate::client::Release;
+use crate::client::ChartRelease;
 
 const CHART_DIR: &str = "migrate-chart";
 /// This much text fits on the `status` screen below the milestones.
@@ -51,7 +51,7 @@ pub(super) struct Situation<'s> {
     /// The chart's Job, if it is running or has failed.
     pub job: Option<&'s Job>,
     /// The cluster's kubeconfig context and address.
-    pub place: &'s Place,
+    pub place: &'s ClusterAddress,
 }
 
 /// The options that the user gave, which the next command needs too.
@@ -125,7 +125,7 @@ impl Invocation {
     fn next_when_ready(&self, situation: &Situation<'_>) -> Next {
         let backup = backup_name(situation.place);
         // Some manifest still sets a field that the upgrade removes.
-        if situation.report.has_finding_on(Topic::StillSet) {
+        if situation.report.has_finding_on(Topic::SourceSetsRemovedField) {
             Next::with_command(
                 "in your Git repository, convert the removed fields. Then commit and apply.",
                 self.convert_command("--only fields --write", situation),
@@ -147,7 +147,7 @@ impl Invocation {
 
     fn next_when_upgraded(&self, situation: &Situation<'_>) -> Next {
         let report = situation.report;
-        if !report.needs_a_person() {
+        if !report.needs_user_action() {
             return Next::with_command("migrate what is stored.", self.cluster_command("migrate"));
         }
         let would_migrate_help = report.has_object_in(State::Pending) || may_be_fixed_by_migrate(report);
@@ -172,9 +172,9 @@ impl Invocation {
                  adds the settings that are live and missing from your files. Then commit and apply.",
                 self.convert_command("--write", situation),
             )
-        } else if report.has_finding_on(Topic::Deferred) {
+        } else if report.has_finding_on(Topic::HandoverDeferred) {
             // The user has put off some database's move to the new kind.
-            self.manual_tasks(situation, |finding| finding.topic == Topic::Deferred)
+            self.manual_tasks(situation, |finding| finding.topic == Topic::HandoverDeferred)
         } else {
             Next::with_command(
                 "finish the upgrade. This deletes no database. After it, neither `rollback` nor a Helm rollback to the old \
@@ -211,7 +211,7 @@ impl Invocation {
     /// Describes one finding on the object `key`. If a decision can settle it, this gives the command for that.
     fn task_text(&self, pack: &Pack, key: &ObjectKey, finding: &Finding) -> String {
         let rule = &finding.rule;
-        let needs_decision = finding.is_error() && pack.decisions().any(|decision| decision == rule);
+        let needs_decision = finding.is_error() && pack.acceptable_ids().any(|decision| decision == rule);
         if !needs_decision {
             return format!("{key}: {finding}");
         }
@@ -264,7 +264,7 @@ impl Invocation {
         let mut lines = vec![self.file_command(&format!("convert {options} ."))];
         if self.decisions.is_none() {
             // `entries` are the user's additions to the pack's lookup tables, such as that of the regions.
-            let in_chart = &situation.pack.decided;
+            let in_chart = &situation.pack.user_decisions;
             lines.extend(in_chart.entries.iter().map(|entry| flag_if_set("--map", Some(entry.to_string()))));
             lines.extend(in_chart.accepted.iter().map(decision_flag));
         }
@@ -295,19 +295,19 @@ impl Invocation {
     }
 
     /// The commands that write the chart to a directory, and upgrade `release` from there.
-    fn helm_upgrade(&self, release: &Release) -> String {
+    fn helm_upgrade(&self, release: &ChartRelease) -> String {
         format!(
             "{TOOL} chart {CHART_DIR} &&\nhelm upgrade {} {CHART_DIR} -n {}{} --reuse-values",
-            shell_word(&release.instance),
+            shell_word(&release.helm_release_name),
             shell_word(&release.namespace),
             self.cluster_options("--kube-context")
         )
     }
 
-    fn helm_uninstall(&self, release: &Release) -> String {
+    fn helm_uninstall(&self, release: &ChartRelease) -> String {
         format!(
             "helm uninstall {} -n {}{}",
-            shell_word(&release.instance),
+            shell_word(&release.helm_release_name),
             shell_word(&release.namespace),
             self.cluster_options("--kube-context")
         )
@@ -315,7 +315,7 @@ impl Invocation {
 }
 
 /// The file name for the backup. It includes the context, so that one directory can hold several clusters' backups.
-fn backup_name(place: &Place) -> String {
+fn backup_name(place: &ClusterAddress) -> String {
     match &place.context {
         Some(context) => {
             format!("before-{}.json", context.replace(|c: char| !c.is_ascii_alphanumeric(), "-"))

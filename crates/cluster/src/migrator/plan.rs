@@ -14,9 +14,9 @@ use linode_migrate_core::admission::sources;
 use linode_migrate_core::base::names::TOOL;
 use linode_migrate_core::bridge::Crds;
 use linode_migrate_core::change::Side;
-use linode_migrate_core::engine::{Target, stops_provider};
+use linode_migrate_core::engine::{Target, blocks_provider_startup};
 use linode_migrate_core::findings::{Severity, Topic};
-use linode_migrate_core::handover::{Actor, way_back};
+use linode_migrate_core::handover::{Actor, downgrade_advice};
 use linode_migrate_core::rules::{Fate, Kind, Pack, Succession};
 use serde_json::Value;
 
@@ -26,7 +26,7 @@ use super::old_names::OldKindMentions;
 use super::report::{Entry, Report, State};
 use super::stage::Stage;
 use super::{Migrator, handovers};
-use crate::client::{Direction, Driver, Neighbours};
+use crate::client::{Direction, Driver, RelatedObjects};
 
 /// The settings and cluster state that one preview uses for every kind.
 struct PreviewContext<'a> {
@@ -72,12 +72,12 @@ impl Migrator {
                     .to_owned()
             }
             Stage::Downgraded => format!("run `{TOOL} rollback`."),
-            _ if report.provider_cannot_read_databases => format!("do not migrate on this release. {}", way_back()),
-            _ if report.needs_a_person() => format!("decide on each error above, then run `{TOOL} plan` again."),
+            _ if report.provider_cannot_read_databases => format!("do not migrate on this release. {}", downgrade_advice()),
+            _ if report.needs_user_action() => format!("decide on each error above, then run `{TOOL} plan` again."),
             Stage::Upgrading | Stage::Upgraded => format!("run `{TOOL} migrate`."),
             _ if !self.selection.is_everything() => format!("run `{TOOL} plan` without a selection, for the other objects."),
             // Some manifest still sets a field that the upgrade removes.
-            Stage::NeedsDecision | Stage::Ready if report.has_finding_on(Topic::StillSet) => {
+            Stage::NeedsDecision | Stage::Ready if report.has_finding_on(Topic::SourceSetsRemovedField) => {
                 format!(
                     "run `{TOOL} convert --only fields --write` on your manifests and apply them, then upgrade the \
                      provider."
@@ -92,7 +92,7 @@ impl Migrator {
                 format!("change the sources as shown above, then run `{TOOL} plan` again.")
             }
             Stage::Migrated if report.has_unconverted_sources() => self.advice_after_migration(),
-            Stage::Migrated if report.has_finding_on(Topic::Deferred) => {
+            Stage::Migrated if report.has_finding_on(Topic::HandoverDeferred) => {
                 format!("end the deferrals above when you are ready, and run `{TOOL} migrate`.")
             }
             Stage::Migrated => format!("run `{TOOL} finish`."),
@@ -107,7 +107,7 @@ impl Migrator {
         for succession in self.selected_kinds().filter_map(|kind| self.cluster.pack.succession_to(kind)) {
             self.report_unmanaged_after_downgrade(succession, Severity::Error, &mut report).await?;
         }
-        let next = if report.needs_a_person() && report.has_new_provider_crds() {
+        let next = if report.needs_user_action() && report.has_new_provider_crds() {
             format!(
                 "do not downgrade yet. Decide on each error above, then run `{TOOL} rollback --dry-run` again."
             )
@@ -155,7 +155,10 @@ impl Migrator {
         let context =
             PreviewContext { actor, pack, crds, apps: &apps, old_kind_rules: &old_kind_rules, shows_diffs };
         // Skip an API version whose objects are stored in another version. They are handled under that one.
-        for kind in self.selected_kinds().filter(|kind| crds.get(kind).is_some_and(|crd| !crd.is_view)) {
+        for kind in self
+            .selected_kinds()
+            .filter(|kind| crds.get(kind).is_some_and(|crd| !crd.is_stored_in_other_version))
+        {
             report.record_probe(&kind.crd_name(), &cluster.probe(kind).await?);
             if let Fate::Replaced(succession) = cluster.pack.fate(kind) {
                 self.preview_handovers(&context, succession, &mut report).await?;
@@ -164,7 +167,7 @@ impl Migrator {
                 // For a new kind, also compare its objects with their sources, and look for a failed provider test.
                 if let Some(succession) = cluster.pack.succession_to(kind) {
                     self.report_differences_from_sources(succession, &mut report).await?;
-                    if actor == Actor::Migrator && crds.has_replaced(succession) {
+                    if actor == Actor::Migrator && crds.is_successor_installed(succession) {
                         self.report_earlier_trial_failure(succession, &mut report).await?;
                     }
                 }
@@ -190,9 +193,9 @@ impl Migrator {
     ) -> anyhow::Result<()> {
         let cluster = &self.cluster;
         let kind = succession.old;
-        let mut neighbours = Neighbours::list(cluster, succession).await?;
+        let mut neighbours = RelatedObjects::list(cluster, succession).await?;
         neighbours.old_kind_rules = context.old_kind_rules.mentioning(kind);
-        if !neighbours.knows_secrets() {
+        if !neighbours.could_list_secrets() {
             report.note_forbidden_check(
                 "Connection Secrets under earlier names were not checked: these credentials may not list secrets in \
                  all namespaces.",
@@ -204,7 +207,7 @@ impl Migrator {
             succession,
             actor: context.actor,
             crds: context.crds,
-            neighbours: &neighbours,
+            related: &neighbours,
             provider_timeout: Duration::ZERO,
         };
         let preview = |old: Value| {
@@ -227,7 +230,7 @@ impl Migrator {
         let undecodable = Cell::new(0);
         let preview = |object: Value| {
             apps.record(kind, &object);
-            if crds.get(kind).is_some_and(|crd| stops_provider(pack, &object, &crd.target)) {
+            if crds.get(kind).is_some_and(|crd| blocks_provider_startup(pack, &object, &crd.target)) {
                 undecodable.set(undecodable.get() + 1);
             }
             let entry = field_conversion_entry(pack, kind, &object, crds, actor);
@@ -260,9 +263,11 @@ pub fn field_conversion_entry(
 ) -> anyhow::Result<Entry> {
     let (direction, source_findings) = match actor {
         Actor::Rollback => (Direction::Restore, sources::new_form_findings(pack, kind, object)),
-        _ => (Direction::Toward(conversion_target(kind, crds)), sources::findings(pack, kind, object)),
+        _ => {
+            (Direction::Toward(conversion_target(kind, crds)), sources::old_form_findings(pack, kind, object))
+        }
     };
-    let (write, findings) = direction.step(pack, object)?;
+    let (write, findings) = direction.next_write(pack, object)?;
     let state = if write.is_some() { State::Pending } else { State::Current };
     Ok(Entry::new(object, state).with_findings(findings).with_findings(source_findings))
 }

@@ -9,7 +9,8 @@ use linode_migrate_core::base::{Location, Managed, Object, Owner, PAUSED, Versio
 use linode_migrate_core::findings::Finding;
 use linode_migrate_core::findings::registry::SECRET_MISSING;
 use linode_migrate_core::handover::{
-    Actor, Handover, Move, Step, is_about_deletion, needs_rescue, recreated_alias, rescue, secret_reference,
+    Actor, Handover, Move, Step, is_about_deletion, needs_rescue, recreated_alias, rescue_write,
+    secret_reference,
 };
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
@@ -17,7 +18,7 @@ use tokio::time::{Instant, sleep};
 use super::report::{Entry, Report, State};
 use super::{Migrator, Timeouts, handovers};
 use crate::client::{
-    ApiError, Collection, Driver, DriverOutcome, Neighbours, UNDONE_WRITE_ADVICE, pauses_up_to,
+    ApiError, Collection, Driver, DriverOutcome, RelatedObjects, UNDONE_WRITE_ADVICE, pauses_up_to,
 };
 
 const NOTHING_TO_RECOVER: &str = "nothing, as no selected object has a deletion that hangs.";
@@ -65,16 +66,22 @@ impl Migrator {
         let mut report = Report::new(&cluster.pack, crds);
         let successions: Vec<_> =
             self.selected_kinds().filter_map(|kind| cluster.pack.succession_from(kind)).collect();
-        if !successions.iter().all(|succession| crds.has_replaced(*succession)) {
+        if !successions.iter().all(|succession| crds.is_successor_installed(*succession)) {
             let why = "The provider is not upgraded, so it carries a deletion out, and none hangs.";
             report.problems.push(why.to_owned());
             return Ok(report);
         }
         self.back_up().await?;
         for succession in successions {
-            let neighbours = &Neighbours::list(cluster, succession).await?;
-            let driver =
-                &Driver { cluster, succession, actor: Actor::Migrator, crds, neighbours, provider_timeout };
+            let neighbours = &RelatedObjects::list(cluster, succession).await?;
+            let driver = &Driver {
+                cluster,
+                succession,
+                actor: Actor::Migrator,
+                crds,
+                related: neighbours,
+                provider_timeout,
+            };
             let visit = |old: Value| async move {
                 if needs_rescue(&old) {
                     work(driver, old).await
@@ -124,7 +131,7 @@ async fn recover_object(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry
     // Give up our field ownership, or a later apply could not remove those fields. The handover normally does this,
     // but it stops once the old object is gone.
     cluster
-        .settle(successor.clone(), UNDONE_WRITE_ADVICE, |successor| {
+        .write_until_settled(successor.clone(), UNDONE_WRITE_ADVICE, |successor| {
             Ok(Write::give_up_field_ownership(successor))
         })
         .await?;
@@ -173,14 +180,17 @@ async fn attempt_handover(
     owners: &[Owner<'_>],
 ) -> anyhow::Result<Option<DriverOutcome>> {
     let Some(latest) = driver.cluster.refresh(old).await? else { return Ok(None) };
-    driver.cluster.settle(latest, UNDONE_WRITE_ADVICE, |object| Ok(rescue(object, owners))).await?;
+    driver
+        .cluster
+        .write_until_settled(latest, UNDONE_WRITE_ADVICE, |object| Ok(rescue_write(object, owners)))
+        .await?;
     Ok(driver.drive(old.name()).await?)
 }
 
 async fn living_owners<'a>(driver: &Driver<'_>, old: &'a Value) -> Result<Vec<Owner<'a>>, ApiError> {
     let mut living = Vec::new();
     for owner in old.owners() {
-        if driver.cluster.is_alive(owner).await? {
+        if driver.cluster.is_owner_alive(owner).await? {
             living.push(owner);
         }
     }

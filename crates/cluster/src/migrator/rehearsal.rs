@@ -16,7 +16,7 @@ use linode_migrate_core::bridge::Crds;
 use linode_migrate_core::findings::Finding;
 use linode_migrate_core::findings::registry::{CANNOT_MANAGE, SPEC_DIFFERS};
 use linode_migrate_core::handover::{
-    Look, Step, Trial, is_active_successor, is_handed_over, is_trial_copy, predict_next_step, summary,
+    Step, Trial, TrialResult, is_active_successor, is_handed_over, is_trial_copy, predict_next_step, summary,
 };
 use linode_migrate_core::rules::Succession;
 use serde_json::{Value, json};
@@ -32,7 +32,7 @@ const CLASHES_SHOWN: usize = 5;
 
 pub struct Rehearsal<'a> {
     /// The second cluster, which runs the new provider.
-    pub target: &'a Cluster,
+    pub second_cluster: &'a Cluster,
     pub selection: &'a Selection,
     /// The name of the `ProviderConfig` that every copy uses in place of its own.
     pub provider_config: Option<&'a str>,
@@ -41,7 +41,7 @@ pub struct Rehearsal<'a> {
 
 impl Migrator {
     /// The objects of the replaced kinds and their successors that have the selection's labels.
-    pub async fn live_resources(&self) -> anyhow::Result<Vec<Value>> {
+    pub async fn list_database_objects(&self) -> anyhow::Result<Vec<Value>> {
         let mut objects = Vec::new();
         for kind in self.cluster.pack.successions().flat_map(|succession| [succession.old, succession.new]) {
             let listed = self.cluster.list(Collection::of(kind), self.selection.labels.as_deref());
@@ -55,15 +55,16 @@ impl Rehearsal<'_> {
     /// Rehearses the selected ones among `objects`, which come from the live cluster or from a backup. It first checks
     /// that the second cluster has the new CRDs and none of these databases, and then rehearses them concurrently.
     pub async fn run(&self, objects: &[Value]) -> anyhow::Result<Report> {
-        let pack = &*self.target.pack;
-        let crds = self.target.read_crds().await?;
+        let pack = &*self.second_cluster.pack;
+        let crds = self.second_cluster.read_crds().await?;
         // The report is about the objects, so it leaves out the CRDs of the second cluster.
         let mut report = Report::new(pack, &Crds::default());
         report.crds.clear();
         let originals = self.select_originals(objects, &mut report);
         let mut trials = Vec::new();
         for &(succession, original) in &originals {
-            let upgraded_crd = if crds.has_replaced(succession) { crds.get(succession.new) } else { None };
+            let upgraded_crd =
+                if crds.is_successor_installed(succession) { crds.get(succession.new) } else { None };
             let Some(crd) = upgraded_crd else {
                 bail!(
                     "the second cluster does not have the new provider's CRD {}",
@@ -82,7 +83,7 @@ impl Rehearsal<'_> {
         }
         let next = if report.findings().any(|finding| finding.rule == CANNOT_MANAGE.id) {
             "do not upgrade to this release of the provider. Rehearse again with the next one.".to_owned()
-        } else if report.needs_a_person() {
+        } else if report.needs_user_action() {
             format!("deal with each error above, then run `{TOOL} rehearse` again.")
         } else if originals.is_empty() {
             "nothing, as there is no object to rehearse.".to_owned()
@@ -98,7 +99,7 @@ impl Rehearsal<'_> {
         objects: &'v [Value],
         report: &mut Report,
     ) -> Vec<(Succession<'_>, &'v Value)> {
-        let pack = &*self.target.pack;
+        let pack = &*self.second_cluster.pack;
         let mut matched = Matched::default();
         let mut candidates = Candidates::default();
         let mut originals = Vec::new();
@@ -134,8 +135,10 @@ impl Rehearsal<'_> {
         let ids: HashSet<_> = originals.filter_map(Managed::external_name).collect();
         let mut copies = Vec::new();
         let mut clashes = Vec::new();
-        for kind in self.target.pack.successions().flat_map(|succession| [succession.old, succession.new]) {
-            let mut objects = pin!(self.target.list(Collection::of(kind), None));
+        for kind in
+            self.second_cluster.pack.successions().flat_map(|succession| [succession.old, succession.new])
+        {
+            let mut objects = pin!(self.second_cluster.list(Collection::of(kind), None));
             while let Some(object) = objects.try_next().await? {
                 if is_trial_copy(&object) {
                     copies.push(object);
@@ -154,8 +157,8 @@ impl Rehearsal<'_> {
                 join(clashes.iter().take(CLASHES_SHOWN))
             );
         }
-        let removals = stream::iter(copies).map(|copy| self.target.remove_copy(copy));
-        removals.buffer_unordered(self.target.concurrency).try_collect().await
+        let removals = stream::iter(copies).map(|copy| self.second_cluster.remove_copy(copy));
+        removals.buffer_unordered(self.second_cluster.concurrency).try_collect().await
     }
 
     /// Rehearses one object. `first_step` is how `migrate` would start its handover. It is None for an object of the
@@ -207,19 +210,19 @@ impl Rehearsal<'_> {
     }
 
     /// Creates the trial copy, waits for the provider, and deletes the copy. An object without an ID gets no copy.
-    async fn observe_copy(&self, trial: Trial<'_>) -> anyhow::Result<Look> {
-        let mut copy = match trial.copy(trial.original.name()) {
+    async fn observe_copy(&self, trial: Trial<'_>) -> anyhow::Result<TrialResult> {
+        let mut copy = match trial.build_copy(trial.original.name()) {
             Ok(copy) if copy.external_name().is_some() => copy,
-            Ok(_) => return Ok(Look::default()),
-            Err(findings) => return Ok(Look { findings, ..Look::default() }),
+            Ok(_) => return Ok(TrialResult::default()),
+            Err(findings) => return Ok(TrialResult { findings, ..TrialResult::default() }),
         };
         if let Some(name) = self.provider_config {
             copy["spec"]["providerConfigRef"] = json!({"name": name});
         }
         let copy_with_status =
-            self.target.create_copy_and_await_status(trial, &copy, self.observe_timeout).await?;
-        let observation = trial.look(&copy_with_status);
-        self.target
+            self.second_cluster.create_copy_and_await_status(trial, &copy, self.observe_timeout).await?;
+        let observation = trial.evaluate(&copy_with_status);
+        self.second_cluster
             .remove_copy(copy_with_status)
             .await
             .context("its copy is left, and the next rehearsal removes that")?;

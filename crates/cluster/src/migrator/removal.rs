@@ -12,8 +12,8 @@ use futures::TryStreamExt;
 use linode_migrate_core::base::names::{
     ACCEPT, ALLOW_DELETION, FINISHING, HELM_MANIFEST, KEPT, PREDECESSOR, STAND_IN, TOOL,
 };
-use linode_migrate_core::base::{Managed, Object, Versioned, Write, annotation_at};
-use linode_migrate_core::bridge::{Crd, Crds, unbridged};
+use linode_migrate_core::base::{Managed, Object, Versioned, Write, annotation_location};
+use linode_migrate_core::bridge::{CrdSummary, Crds, unbridged};
 use linode_migrate_core::change::Side;
 use linode_migrate_core::handover::{Handover, Phase, is_usage_copy, prune_exemptions_patch};
 use linode_migrate_core::rules::{Kind, Pack};
@@ -22,7 +22,7 @@ use serde_json::{Value, json};
 
 use super::Migrator;
 use super::report::{Entry, Report, State};
-use crate::client::{ApiError, Collection, Release, Settled, UNDONE_WRITE_ADVICE, pauses_up_to};
+use crate::client::{ApiError, ChartRelease, Collection, Settled, UNDONE_WRITE_ADVICE, pauses_up_to};
 
 const OUR_ANNOTATIONS: [&str; 5] = [KEPT, PREDECESSOR, HELM_MANIFEST, ACCEPT, ALLOW_DELETION];
 /// The name suffixes of the chart's admission policies. The first protects databases, the second blocks the uninstall.
@@ -144,9 +144,9 @@ impl Migrator {
     }
 
     /// The installed releases of our chart that use this command's rule pack.
-    async fn our_releases(&self) -> anyhow::Result<Vec<Release>> {
+    async fn our_releases(&self) -> anyhow::Result<Vec<ChartRelease>> {
         let mut releases = self.cluster.releases().await?.unwrap_or_default();
-        releases.retain(|release| release.runs(&self.cluster.pack));
+        releases.retain(|release| release.runs_pack(&self.cluster.pack));
         Ok(releases)
     }
 
@@ -184,7 +184,9 @@ impl Migrator {
         // A webhook configuration has its release's name, and a policy has that name with a suffix.
         let is_of_other_pack = |name: &str| {
             let release_name = name.trim_end_matches(DELETION_POLICY).trim_end_matches(UNINSTALL_POLICY);
-            releases.iter().any(|release| release.name == release_name && !release.runs(&self.cluster.pack))
+            releases
+                .iter()
+                .any(|release| release.name == release_name && !release.runs_pack(&self.cluster.pack))
         };
         let mut objects = Vec::new();
         for collection in [Collection::webhook_configurations(), Collection::admission_policies()].concat() {
@@ -237,7 +239,7 @@ impl Migrator {
         }
         for release in self.our_releases().await? {
             let selector =
-                format!("{},app.kubernetes.io/instance={}", our_label_selector(), release.instance);
+                format!("{},app.kubernetes.io/instance={}", our_label_selector(), release.helm_release_name);
             let jobs =
                 cluster.list(Collection::new("batch/v1", Some(&release.namespace), "jobs"), Some(&selector));
             let jobs: Vec<_> =
@@ -257,7 +259,7 @@ impl Migrator {
         let pack = &self.cluster.pack;
         let name = kind.crd_name();
         let Some(crd) = self.cluster.get(&Collection::crds(), &name).await? else { return Ok(None) };
-        let installed = Crd::read(pack, kind, &crd)?;
+        let installed = CrdSummary::read(pack, kind, &crd)?;
         // The CRD of a replaced kind does not show which provider is installed. Nor does one whose schema can be the
         // same before and after the upgrade.
         let identifies_provider = pack.succession_from(kind).is_none() && !installed.follows_others;
@@ -306,7 +308,8 @@ impl Migrator {
         object: Value,
         next_write: impl Fn(&Value) -> anyhow::Result<Option<Write>>,
     ) -> anyhow::Result<bool> {
-        Ok(self.cluster.settle(object, UNDONE_WRITE_ADVICE, next_write).await? != Settled::AsItWas)
+        Ok(self.cluster.write_until_settled(object, UNDONE_WRITE_ADVICE, next_write).await?
+            != Settled::Unchanged)
     }
 
     async fn delete(&self, object: Value) -> anyhow::Result<bool> {
@@ -380,7 +383,7 @@ fn next_cleanup_write(object: &Value) -> Option<Write> {
     let wants_exemptions = false;
     let mut patch = prune_exemptions_patch(object, wants_exemptions).unwrap_or_default();
     for key in OUR_ANNOTATIONS.into_iter().filter(|key| object.annotation(key).is_some()) {
-        annotation_at(key).set(&mut patch, Value::Null);
+        annotation_location(key).set(&mut patch, Value::Null);
     }
     if patch.is_null() { Write::give_up_field_ownership(object) } else { Some(Write::patch(object, patch)) }
 }

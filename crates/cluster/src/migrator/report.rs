@@ -167,9 +167,11 @@ impl Report {
     pub(super) fn new(pack: &Pack, crds: &Crds) -> Self {
         let mut report = Self { format_version: 1, pack: pack.name.clone(), ..Self::default() };
         report.has_whole_bridge =
-            pack.in_place().filter_map(|kind| crds.get(kind)).all(|crd| crd.is_fully_bridged);
-        report.has_any_of_bridge =
-            pack.in_place().filter_map(|kind| crds.get(kind)).any(|crd| crd.is_widened);
+            pack.kinds_changed_in_place().filter_map(|kind| crds.get(kind)).all(|crd| crd.is_fully_bridged);
+        report.has_any_of_bridge = pack
+            .kinds_changed_in_place()
+            .filter_map(|kind| crds.get(kind))
+            .any(|crd| crd.is_partly_or_fully_bridged);
         let outdated_field = pack.kinds().find_map(|kind| {
             let path = crds.get(kind)?.outdated_field.as_ref()?;
             Some((kind, path))
@@ -187,7 +189,7 @@ impl Report {
         }
         for kind in pack.kinds() {
             let name = kind.crd_name();
-            for path in crds.get(kind).into_iter().flat_map(|crd| &crd.unexpected) {
+            for path in crds.get(kind).into_iter().flat_map(|crd| &crd.fields_without_rule) {
                 report.problems.push(format!(
                     "{name}: {path} has a schema that the rules do not expect, and is left alone."
                 ));
@@ -320,11 +322,11 @@ impl Report {
         self.crds.iter().map(|crd| crd.probe.clone()).max().unwrap_or(Probe::Untested)
     }
 
-    pub fn needs_a_person(&self) -> bool {
+    pub fn needs_user_action(&self) -> bool {
         self.has_object_in(State::Blocked) || self.has_object_in(State::Failed) || !self.problems.is_empty()
     }
 
     pub fn has_work_left(&self) -> bool {
-        self.needs_a_person() || self.has_object_in(State::Pending)
+        self.needs_user_action() || self.has_object_in(State::Pending)
     }
 }

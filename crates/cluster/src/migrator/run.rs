@@ -18,7 +18,7 @@ use linode_migrate_core::base::names::TOOL;
 use linode_migrate_core::bridge::Crds;
 use linode_migrate_core::change::Side;
 use linode_migrate_core::findings::Severity;
-use linode_migrate_core::handover::{Actor, way_back};
+use linode_migrate_core::handover::{Actor, downgrade_advice};
 use linode_migrate_core::rules::{Fate, Kind, Pack};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
@@ -26,7 +26,7 @@ use tokio::time::{Instant, sleep};
 use super::old_names::OldKindMentions;
 use super::report::{Entry, Report, State};
 use super::{Migrator, Timeouts, handovers};
-use crate::client::{Direction, Driver, Neighbours, Probe, pauses_up_to};
+use crate::client::{Direction, Driver, Probe, RelatedObjects, pauses_up_to};
 
 /// The settings and cluster state that one run uses for every kind.
 struct RunContext<'a> {
@@ -45,7 +45,7 @@ impl Migrator {
     pub async fn migrate(&self, timeouts: Timeouts) -> anyhow::Result<Report> {
         let report = self.run(Actor::Migrator, Side::After, timeouts).await?;
         let next = if report.provider_cannot_read_databases {
-            format!("do not run `{TOOL} migrate` again on this release. {}", way_back())
+            format!("do not run `{TOOL} migrate` again on this release. {}", downgrade_advice())
         } else if report.has_work_left() {
             advice_to_repeat("migrate")
         } else {
@@ -83,7 +83,7 @@ impl Migrator {
         let mut kinds: Vec<_> =
             self.selected_kinds().filter(|kind| crds.side(pack, kind) == Some(side)).collect();
         // Skip an API version whose objects are stored in another version. They are handled under that one.
-        kinds.retain(|kind| crds.get(kind).is_some_and(|crd| !crd.is_view));
+        kinds.retain(|kind| crds.get(kind).is_some_and(|crd| !crd.is_stored_in_other_version));
         // The provider observes nothing until it can decode every object, so changes of type come first and
         // handovers last.
         let (retyped_kinds, mut remaining_kinds): (Vec<_>, Vec<_>) = kinds
@@ -113,7 +113,7 @@ impl Migrator {
     /// provider, and reports the objects that nothing manages now.
     async fn conclude_rollback(&self, crds: &Crds, report: &mut Report) -> anyhow::Result<()> {
         for succession in self.cluster.pack.successions() {
-            if !crds.has_replaced(succession) && self.selection.has_kind(succession.new) {
+            if !crds.is_successor_installed(succession) && self.selection.has_kind(succession.new) {
                 self.remove_trial_copy(succession).await?;
                 // Only warn about an object that never had the old kind: the old provider never managed it.
                 self.report_unmanaged_after_downgrade(succession, Severity::Warning, report).await?;
@@ -147,13 +147,13 @@ impl Migrator {
             (Fate::NewVersion(_), _) => self.rewrite_storage(kind, run.side, report).await,
             // Another kind replaces it.
             (Fate::Replaced(succession), _) => {
-                // `Neighbours` are the other objects that a handover depends on, such as Usages and Helm releases.
-                let mut neighbours = Neighbours::list(cluster, succession).await?;
+                // `RelatedObjects` are the other objects that a handover depends on, such as Usages and Helm releases.
+                let mut neighbours = RelatedObjects::list(cluster, succession).await?;
                 neighbours.old_kind_rules = run.old_kind_rules.mentioning(kind);
                 neighbours.read_helm_revisions(cluster, kind).await?;
                 let provider_timeout = run.timeouts.provider;
                 let driver =
-                    Driver { cluster, succession, actor, crds, neighbours: &neighbours, provider_timeout };
+                    Driver { cluster, succession, actor, crds, related: &neighbours, provider_timeout };
                 self.for_each_selected(kind, handovers::MAX_CONCURRENT, report, |old| {
                     handovers::run(&driver, old)
                 })
@@ -185,11 +185,11 @@ impl Migrator {
         object: Value,
         direction: Direction<'_>,
     ) -> anyhow::Result<Entry> {
-        let outcome = self.cluster.sweep(&object, direction).await?;
-        self.cluster.record_decisions(&object, &outcome.findings).await;
+        let outcome = self.cluster.sweep_object(&object, direction).await?;
+        self.cluster.record_error_events(&object, &outcome.findings).await;
         let (state_if_changed, source_findings) = match direction {
             Direction::Restore => (State::Restored, Vec::new()),
-            Direction::Toward(_) => (State::Converted, sources::findings(pack, kind, &object)),
+            Direction::Toward(_) => (State::Converted, sources::old_form_findings(pack, kind, &object)),
         };
         let state = if outcome.changed { state_if_changed } else { State::Current };
         Ok(Entry::new(&object, state).with_findings(outcome.findings).with_findings(source_findings))
@@ -229,7 +229,7 @@ impl Migrator {
         for kind in self.selected_kinds() {
             let is_on_other_side = crds.side(pack, kind).is_some_and(|installed| installed != side);
             // A stand-in is our own CRD for an old kind that the cluster lacked. A rollback also waits while a CRD is
-            // a stand-in, as no provider reconciles its objects.
+            // still a stand-in: Crossplane has then not installed the old provider's own.
             let is_stand_in = crds.get(kind).is_some_and(|crd| crd.is_stand_in);
             if is_on_other_side || (side == Side::Before && is_stand_in) {
                 awaited_kinds.push(&kind.name);

@@ -5,7 +5,7 @@ use anyhow::ensure;
 use linode_migrate_core::authoring::Release;
 use linode_migrate_core::base::names::TOOL;
 use linode_migrate_core::base::{Location, Object};
-use linode_migrate_core::bridge::{Crd, Crds};
+use linode_migrate_core::bridge::{CrdSummary, Crds};
 use linode_migrate_core::engine::{Target, convert, convert_stored};
 use linode_migrate_core::findings::Finding;
 use linode_migrate_core::findings::registry::DOES_NOT_FIT;
@@ -21,7 +21,7 @@ use super::report::{Entry, Report, State};
 use super::selection::{Candidates, Matched, Selection};
 use crate::client::DriverOutcome;
 
-pub struct SavedPlan<'a> {
+pub struct BackupPlanner<'a> {
     /// The pack, already adapted to whether `release` has a nested block as a list of one or as a plain object.
     pub pack: &'a Pack,
     /// The CRDs of the provider release to upgrade to.
@@ -30,12 +30,12 @@ pub struct SavedPlan<'a> {
     pub shows_diffs: bool,
 }
 
-impl SavedPlan<'_> {
+impl BackupPlanner<'_> {
     pub fn plan(&self, saved: &[Value]) -> anyhow::Result<Report> {
         let pack = self.pack;
         let mut crds = Crds::default();
         for kind in pack.kinds() {
-            let crd = self.release.crd(kind).map(|crd| Crd::read(pack, kind, crd)).transpose()?;
+            let crd = self.release.crd(kind).map(|crd| CrdSummary::read(pack, kind, crd)).transpose()?;
             crds.set(kind, crd);
         }
         let mut report = Report::new(pack, &crds);
@@ -62,7 +62,7 @@ impl SavedPlan<'_> {
             "This is a plan from a backup. The webhook, Compositions and live resources were not looked at."
                 .to_owned(),
         );
-        let next = if report.needs_a_person() {
+        let next = if report.needs_user_action() {
             "decide on each error above, then run this again.".to_owned()
         } else {
             format!("the saved objects fit the new CRDs. Run `{TOOL} status` on the cluster.")

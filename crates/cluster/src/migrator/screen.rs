@@ -79,7 +79,7 @@ impl Status {
     }
 
     /// Renders one aligned row for each cluster: its context, stage, provider package and first blocker.
-    pub fn to_lines(fleet: &[Self]) -> String {
+    pub fn to_fleet_table(fleet: &[Self]) -> String {
         let context_width = widest(fleet.iter().map(Self::context_cell));
         let stage_width = widest(fleet.iter().map(|status| status.stage.to_string()));
         let package_width = widest(fleet.iter().map(Self::package_cell));

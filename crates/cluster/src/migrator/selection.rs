@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use linode_migrate_core::base::{Object, inline_str, nearest, text};
+use linode_migrate_core::base::{Object, escaped_scalar, nearest, text};
 use linode_migrate_core::rules::Kind;
 use serde_json::Value;
 
@@ -76,7 +76,9 @@ impl Selection {
         let mut misses = Vec::new();
         for name in self.names.iter().filter(|name| !matched.names.contains(*name)) {
             let hint = match nearest(name, candidates.objects.iter(), |object| &object.name) {
-                Some(object) => format!(" The nearest is {} {:?}.", inline_str(&object.kind), object.name),
+                Some(object) => {
+                    format!(" The nearest is {} {:?}.", escaped_scalar(&object.kind), object.name)
+                }
                 None => String::new(),
             };
             misses.push(format!("The selection matches no object named {name:?}.{hint}"));
@@ -92,6 +94,6 @@ impl Selection {
         }
         let kind = self.kinds.first()?;
         let object = nearest(&kind.name, candidates.objects.iter(), |object| &object.kind)?;
-        Some(format!(" The nearest kind that has objects is {}.", inline_str(&object.kind)))
+        Some(format!(" The nearest kind that has objects is {}.", escaped_scalar(&object.kind)))
     }
 }

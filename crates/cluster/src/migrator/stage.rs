@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::Migrator;
 use super::report::{Report, State};
-use crate::client::{ApiError, Collection, Probe, Release};
+use crate::client::{ApiError, ChartRelease, Collection, Probe};
 
 /// In the order of the upgrade. A stage off the normal path comes where it branches off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ValueEnum)]
@@ -63,7 +63,7 @@ impl fmt::Display for Stage {
 pub struct DetectedStage {
     pub stage: Stage,
     /// The installed release of our chart. None if there is none, or these credentials may not list releases.
-    pub release: Option<Release>,
+    pub release: Option<ChartRelease>,
     /// The webhook configurations are known to be missing.
     pub lacks_webhook_configs: bool,
 }
@@ -76,7 +76,7 @@ impl Migrator {
         let pack = &*cluster.pack;
         let releases = cluster.releases().await?;
         let can_list_releases = releases.is_some();
-        let release = releases.into_iter().flatten().find(|release| release.runs(pack));
+        let release = releases.into_iter().flatten().find(|release| release.runs_pack(pack));
         let lacks_webhook_configs = self.has_webhook_configs().await? == Some(false);
         // A probe is a dry run that tests the webhook. If the report had no object to send one to, use a CRD.
         let probe = match report.worst_probe() {
@@ -111,7 +111,7 @@ impl Migrator {
             // The provider is the old one, but some object shows that `migrate` has run.
             Stage::Downgraded
         } else if !has_new_crds {
-            if report.needs_a_person() { Stage::NeedsDecision } else { Stage::Ready }
+            if report.needs_user_action() { Stage::NeedsDecision } else { Stage::Ready }
         } else if has_old_crds {
             Stage::Upgrading
         } else if has_work {

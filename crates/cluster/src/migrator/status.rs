@@ -17,12 +17,12 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::Migrator;
+use super::address::ClusterAddress;
 use super::apps::with_app_settings_first;
 use super::databases::Database;
 use super::groups::{Group, group_findings};
 use super::job::{self, Job};
 use super::next::{Invocation, Next, Situation};
-use super::place::Place;
 use super::report::{Report, State};
 use super::stage::Stage;
 use crate::client::{Collection, Probe};
@@ -33,7 +33,7 @@ const NAMES_SHOWN: usize = 2;
 #[derive(Serialize)]
 pub struct Status {
     #[serde(flatten)]
-    pub place: Place,
+    pub place: ClusterAddress,
     /// The package of the Provider. None if there is none, or it may not be read.
     pub provider: Option<String>,
     pub stage: Stage,
@@ -51,7 +51,7 @@ pub struct Status {
 }
 
 pub struct StatusRequest<'r> {
-    pub place: Place,
+    pub place: ClusterAddress,
     pub invocation: Invocation,
     /// The caller's own warnings, which are shown with ours.
     pub notes: Vec<String>,
@@ -67,7 +67,7 @@ pub struct Milestone {
 }
 
 impl Status {
-    pub fn unreachable(place: Place, error: &anyhow::Error) -> Self {
+    pub fn unreachable(place: ClusterAddress, error: &anyhow::Error) -> Self {
         Self {
             place,
             provider: None,
@@ -143,7 +143,7 @@ impl Migrator {
             0 => migration.to_owned(),
             _ => format!("{migration}: {left} of {total} objects left"),
         };
-        let is_decided = stage > Stage::NoProvider && !report.needs_a_person();
+        let is_decided = stage > Stage::NoProvider && !report.needs_user_action();
         let is_upgraded = !report.has_old_provider_crds() && report.has_new_provider_crds();
         let are_sources_converted =
             stage >= Stage::Finishing || (stage == Stage::Migrated && !report.has_unconverted_sources());
@@ -170,7 +170,7 @@ impl Migrator {
         let replaces_a_kind = pack.successions().next().is_some();
         if replaces_a_kind {
             for provider in providers {
-                if let Some(name) = self.cluster.config_without_policies(provider).await? {
+                if let Some(name) = self.cluster.runtime_config_disabling_policies(provider).await? {
                     report.problems.push(format!(
                         "The DeploymentRuntimeConfig {name:?} turns management policies off, and `migrate` needs \
                          them. Take that setting out."
@@ -193,7 +193,7 @@ impl Migrator {
     /// For `database.linode.upbound.io`, that domain is `linode.upbound.io`.
     async fn read_installed_crds(&self) -> anyhow::Result<Release> {
         let first_group =
-            self.cluster.pack.groups().next().map(|kind| kind.group.as_str()).unwrap_or_default();
+            self.cluster.pack.one_kind_per_group().next().map(|kind| kind.group.as_str()).unwrap_or_default();
         let (_, domain) = first_group.split_once('.').unwrap_or_default();
         let mut installed = Release::default();
         let mut crds = pin!(self.cluster.list(Collection::crds(), None));

@@ -102,7 +102,7 @@ impl Migrator {
             return Ok(entry);
         }
         let version_before = object["metadata"]["resourceVersion"].clone();
-        let state = match self.cluster.write(&Write::Amend(object, Vec::new())).await {
+        let state = match self.cluster.write(&Write::JsonPatch(object, Vec::new())).await {
             // The API server writes nothing if the stored bytes would be the same.
             Ok(stored) if stored["metadata"]["resourceVersion"] == version_before => State::Current,
             Ok(_) if side == Side::After => State::Converted,

@@ -10,11 +10,14 @@ use std::pin::pin;
 
 use futures::{Stream, TryStreamExt, future};
 use linode_migrate_core::base::names::{PREDECESSOR, TOOL};
-use linode_migrate_core::base::{EXTERNAL_NAME, Location, Object, annotation_at, inline, inline_str, join};
+use linode_migrate_core::base::{
+    EXTERNAL_NAME, Location, Object, annotation_location, escaped_scalar, inline, join,
+};
 use linode_migrate_core::findings::registry::{RELEASE_NOT_SWITCHED, UNAPPLIED_VALUE, UNDECLARED_SETTING};
 use linode_migrate_core::findings::{Finding, Severity};
 use linode_migrate_core::handover::{
-    Revision, helm_release, is_declared, is_forwarding, left_unmanaged, summary, unapplied_values, undeclared,
+    Revision, helm_release, is_declared, is_forwarding, left_unmanaged_finding, summary, unapplied_values,
+    values_missing_from_manifest,
 };
 use linode_migrate_core::rules::{Pack, Succession};
 use serde_json::{Value, json};
@@ -39,7 +42,7 @@ impl Migrator {
         let mut objects = pin!(self.selected_objects(succession.new));
         while let Some(object) = objects.try_next().await? {
             let alias = aliases.get(object.name());
-            let Some(mut finding) = left_unmanaged(succession, &object, alias) else { continue };
+            let Some(mut finding) = left_unmanaged_finding(succession, &object, alias) else { continue };
             if object.annotation(PREDECESSOR).is_none() {
                 finding.severity = severity_if_never_migrated;
             }
@@ -153,7 +156,7 @@ impl SuccessorCheck<'_> {
     /// The successor's Helm release, as `NAMESPACE/NAME`.
     fn release_name(&self) -> String {
         let (namespace, name) = helm_release(self.successor).unwrap_or_default();
-        format!("{}/{}", inline_str(namespace), inline_str(name))
+        format!("{}/{}", escaped_scalar(namespace), escaped_scalar(name))
     }
 
     /// Reports the values that a Helm revision changed together with the kind, and that never reached the successor.
@@ -240,11 +243,11 @@ impl SuccessorCheck<'_> {
         }
         let mut values_to_add = json!({});
         let mut field_names = Vec::new();
-        for (at, value) in undeclared(self.succession, self.successor) {
+        for (at, value) in values_missing_from_manifest(self.succession, self.successor) {
             // Skip a setting that the Helm manifest has. Never skip the external name (the database's ID): it is listed
             // only if a source replaces the whole object on each write, and that write is not known to include the
             // name.
-            let is_external_name = at == annotation_at(EXTERNAL_NAME);
+            let is_external_name = at == annotation_location(EXTERNAL_NAME);
             if !is_external_name && helm_manifest.is_some_and(|manifest| at.get(manifest).is_some()) {
                 continue;
             }

@@ -2,7 +2,7 @@
 //!
 //! For each replaced kind it creates a trial copy of an old object (the original). That is an observe-only object of
 //! the new kind, with the original's database ID. It waits for the provider to fill in the copy's status or to report
-//! an error (a `Complaint`), and then deletes the copy. One success passes the trial. After an error,
+//! an error (a `ProviderError`), and then deletes the copy. One success passes the trial. After an error,
 //! `Attempts::record` decides whether to try another original. A `Succession` pairs a replaced kind with its new kind.
 
 use std::collections::BTreeSet;
@@ -15,7 +15,7 @@ use futures::future::try_join_all;
 use linode_migrate_core::base::{Managed, Object};
 use linode_migrate_core::bridge::Crds;
 use linode_migrate_core::handover::{
-    Complaint, Move, Step, Trial, is_deferred, is_trial_copy, predict_next_step, provider_config,
+    Move, ProviderError, Step, Trial, is_deferred, is_trial_copy, predict_next_step, provider_config,
 };
 use linode_migrate_core::rules::{Kind, Succession};
 use serde_json::Value;
@@ -31,7 +31,7 @@ struct Failure {
     /// The report entry of the old object whose copy failed.
     entry: Entry,
     /// The provider's error on the copy. None if the provider did not respond before the timeout.
-    complaint: Option<Complaint>,
+    complaint: Option<ProviderError>,
 }
 
 /// What the copies of one kind have shown so far.
@@ -72,8 +72,8 @@ impl Migrator {
                 kind.name, succession.replace.noun, entry.key
             ));
             report.add(entry);
-            report.provider_cannot_read_databases |= complaint == Some(Complaint::CannotDecode);
-            is_provider_wide |= complaint.is_some_and(Complaint::is_provider_wide);
+            report.provider_cannot_read_databases |= complaint == Some(ProviderError::CannotDecode);
+            is_provider_wide |= complaint.is_some_and(ProviderError::is_provider_wide);
             skipped_kinds.push(*kind);
         }
         Ok(if is_provider_wide { kinds.to_vec() } else { skipped_kinds })
@@ -97,7 +97,7 @@ impl Migrator {
                 continue;
             }
             // If the object cannot be converted, its own handover reports why.
-            let Ok(copy) = trial.copy(TRIAL_COPY_NAME) else { continue };
+            let Ok(copy) = trial.build_copy(TRIAL_COPY_NAME) else { continue };
             // Every copy has the same name, so delete the previous one, which may be from an earlier run.
             let was_undecodable = self.has_undecodable_copy(succession).await?;
             self.remove_trial_copy(succession).await?;
@@ -151,7 +151,7 @@ impl Migrator {
         report: &mut Report,
     ) -> anyhow::Result<()> {
         if let Some(copy) = self.get_trial_copy(succession).await?.filter(is_undecodable) {
-            report.problems.push(Complaint::CannotDecode.finding(succession, &copy).message);
+            report.problems.push(ProviderError::CannotDecode.finding(succession, &copy).message);
             report.provider_cannot_read_databases = true;
         }
         Ok(())
@@ -165,33 +165,33 @@ impl Attempts {
         original.external_name().is_some()
             && !is_deferred(pack, original)
             && !self.failed_configs.contains(provider_config(original))
-            // `Claim` is the first step of a handover.
-            && matches!(predict_next_step(pack, succession, original, &[]), Step::Do(Move::Claim, _))
+            // `PauseOldObject` is the first step of a handover.
+            && matches!(predict_next_step(pack, succession, original, &[]), Step::Do(Move::PauseOldObject, _))
     }
 
     /// Records what the provider made of one copy, and returns whether to go on with the next object.
     fn record(&mut self, trial: Trial<'_>, copy: &Value) -> ControlFlow<()> {
-        let observation = trial.look(copy);
+        let observation = trial.evaluate(copy);
         if observation.observed {
             // The provider works, so an earlier failure concerned only that object or its ProviderConfig.
             self.failure = None;
             return ControlFlow::Break(());
         }
-        let complaint = Complaint::of(copy);
+        let complaint = ProviderError::of(copy);
         // A missing database concerns only this object.
-        if complaint == Some(Complaint::NotFound) {
+        if complaint == Some(ProviderError::NotFound) {
             return ControlFlow::Continue(());
         }
         // An unrecognised error may also concern only this object, so skip the first one for each ProviderConfig. A
         // second one counts as a failure.
         let config = provider_config(trial.original).to_owned();
-        if complaint == Some(Complaint::Other) && !self.configs_with_unknown_error.contains(&config) {
+        if complaint == Some(ProviderError::Other) && !self.configs_with_unknown_error.contains(&config) {
             self.configs_with_unknown_error.insert(config);
             return ControlFlow::Continue(());
         }
         // Keep the first failure: once one reconcile hangs, later copies time out too, which says nothing new.
         // Only an error that affects the whole provider replaces it.
-        let is_provider_wide = complaint.is_some_and(Complaint::is_provider_wide);
+        let is_provider_wide = complaint.is_some_and(ProviderError::is_provider_wide);
         if self.failure.is_none() || is_provider_wide {
             let entry = Entry::new(trial.original, State::Blocked).with_findings(observation.findings);
             self.failure = Some(Failure { entry, complaint });
@@ -206,5 +206,5 @@ impl Attempts {
 }
 
 fn is_undecodable(copy: &Value) -> bool {
-    Complaint::of(copy) == Some(Complaint::CannotDecode)
+    ProviderError::of(copy) == Some(ProviderError::CannotDecode)
 }

@@ -12,7 +12,7 @@ use futures::{FutureExt, Stream, StreamExt, stream};
 use linode_migrate_core::admission::ClusterCache;
 use linode_migrate_core::base::names::PREDECESSOR;
 use linode_migrate_core::base::{LOGICAL_NAME, Object};
-use linode_migrate_core::handover::{Complaint, summary};
+use linode_migrate_core::handover::{ProviderError, summary};
 use linode_migrate_core::rules::Kind;
 use serde_json::Value;
 
@@ -120,7 +120,7 @@ fn store_summary(objects: &mut HashMap<String, Value>, object: &Value, is_replac
     let is_wanted = is_replaced_kind
         || object.annotation(PREDECESSOR).is_some()
         || object.annotation(LOGICAL_NAME).is_some()
-        || Complaint::of(object) == Some(Complaint::CannotDecode);
+        || ProviderError::of(object) == Some(ProviderError::CannotDecode);
     if !is_wanted {
         return objects.remove(object.name()).is_some();
     }

@@ -52,7 +52,7 @@ pub async fn start(server: &Arc<Server>) -> RustlsConfig {
 /// Reconciles after each change of an input, and on a timer. `tls_config` is what the webhook port serves with.
 async fn reconcile_forever(server: &Server, tls_config: &SetOnce<RustlsConfig>) {
     let mut changes = watch_inputs(server);
-    let period = match server.settings.self_managed {
+    let period = match server.settings.certificate_lifetimes {
         // Check many times in a certificate's life, so that no renewal is late.
         Some(lifetimes) => (lifetimes.leaf.min(lifetimes.authority) / 30).min(MAX_PERIOD),
         None => MAX_PERIOD,
@@ -133,7 +133,7 @@ fn watch_inputs(server: &Server) -> SelectAll<BoxStream<'static, ()>> {
     let cluster = &server.cluster;
     let Settings { name, namespace, tls_secret, .. } = &server.settings;
     let mut watches = Vec::new();
-    for (kind, _new_version) in cluster.pack.versioned() {
+    for (kind, _new_version) in cluster.pack.kinds_with_new_version() {
         watches.push(changes_of(cluster, Collection::crds(), &kind.crd_name()).boxed());
     }
     for collection in Collection::webhook_configurations() {
@@ -155,9 +155,9 @@ async fn read_webhook_configurations(server: &Server) -> Result<Vec<Value>, ApiE
 async fn read_crds_that_we_convert(server: &Server) -> Result<Vec<Value>, ApiError> {
     let Settings { name, namespace, .. } = &server.settings;
     let mut crds = Vec::new();
-    for (kind, _new_version) in server.cluster.pack.versioned() {
+    for (kind, _new_version) in server.cluster.pack.kinds_with_new_version() {
         let crd = server.cluster.get(&Collection::crds(), &kind.crd_name()).await?;
-        crds.extend(crd.filter(|crd| Endpoint { name, namespace }.converts(crd)));
+        crds.extend(crd.filter(|crd| Endpoint { name, namespace }.is_conversion_webhook_of(crd)));
     }
     Ok(crds)
 }
@@ -181,7 +181,7 @@ fn is_write_conflict(error: &anyhow::Error) -> bool {
 /// `bundle_holders` are the webhook configurations and the CRDs.
 async fn read_and_renew_secret(server: &Server, bundle_holders: &[Value]) -> anyhow::Result<TlsSecretData> {
     let cluster = &server.cluster;
-    let Settings { name, namespace, tls_secret, self_managed, .. } = &server.settings;
+    let Settings { name, namespace, tls_secret, certificate_lifetimes: self_managed, .. } = &server.settings;
     let secrets = Collection::new("v1", Some(namespace), "secrets");
     let mut secret = cluster.get(&secrets, tls_secret).await?;
     if secret.is_none() && self_managed.is_some() {

@@ -27,7 +27,7 @@ use serde_json::Value;
 use super::Server;
 use super::caches::{restart_on_change, watch_events};
 use super::metrics::Task;
-use crate::client::{ApiError, Collection, Driver, Neighbours, WatchEvent};
+use crate::client::{ApiError, Collection, Driver, RelatedObjects, WatchEvent};
 
 const RESYNC: Duration = Duration::from_mins(10);
 const RETRY_AFTER_CONFLICT: Duration = Duration::from_millis(200);
@@ -140,7 +140,7 @@ async fn reconcile(
         actor: Actor::Controller,
         crds,
         // The controller reads no Secrets or Usages, and never waits for the provider.
-        neighbours: &Neighbours::default(),
+        related: &RelatedObjects::default(),
         provider_timeout: Duration::ZERO,
     };
     server.metrics.measure(Task::Reconcile, &succession.old.name, driver.drive(&alias.name_any())).await?;

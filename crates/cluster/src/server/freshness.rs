@@ -10,10 +10,10 @@ use std::time::Duration;
 
 use futures::future::{try_join, try_join_all};
 use futures::{StreamExt, TryStreamExt, stream};
-use linode_migrate_core::admission::{FreshReads, Needs};
+use linode_migrate_core::admission::{FreshReads, RequiredReads};
 use linode_migrate_core::base::{CompositeSettings, Object, ObjectKey};
-use linode_migrate_core::bridge::Crd;
-use linode_migrate_core::openapi::Versions;
+use linode_migrate_core::bridge::CrdSummary;
+use linode_migrate_core::openapi::VersionSchemas;
 use linode_migrate_core::rules::{Fate, Kind, Pack};
 use serde_json::Value;
 use tokio::sync::{Mutex, watch};
@@ -101,7 +101,11 @@ impl Server {
     /// 1. Revalidate the cached CRDs, and read the objects that the review needs directly from the API server.
     /// 2. Wait until the watches of the cached objects are in sync.
     /// 3. For the review of a Composition, find the composites that its edit cannot affect.
-    pub(super) async fn read_fresh(&self, needs: Needs<'_>, reviewed_name: &str) -> Option<FreshReads> {
+    pub(super) async fn read_fresh(
+        &self,
+        needs: RequiredReads<'_>,
+        reviewed_name: &str,
+    ) -> Option<FreshReads> {
         if !needs.cached_objects.is_empty() {
             self.freshness.short_watches.renew();
         }
@@ -180,11 +184,11 @@ impl Server {
         let pack = &self.cluster.pack;
         // For a kind that gets a new API version, the conversion webhook needs the schemas of both versions.
         let versions = match (pack.fate(kind), json) {
-            (Fate::NewVersion(new_version), Some(json)) => Versions::read(kind, new_version, json),
+            (Fate::NewVersion(new_version), Some(json)) => VersionSchemas::read(kind, new_version, json),
             _ => None,
         };
         let crd = json.and_then(|json| {
-            Crd::read(pack, kind, json)
+            CrdSummary::read(pack, kind, json)
                 .inspect_err(|error| tracing::error!(crd = kind.crd_name(), %error))
                 .ok()
         });

@@ -6,7 +6,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures::TryStreamExt;
-use linode_migrate_core::admission::{Request, Verdict, against_downgrade, against_upgrade};
+use linode_migrate_core::admission::{Request, Verdict, reason_against_downgrade, reasons_against_upgrade};
 use linode_migrate_core::change::Side;
 use linode_migrate_core::handover::summary;
 use linode_migrate_core::rules::Kind;
@@ -54,7 +54,7 @@ async fn check_downgrade(server: &Server, reasons: &mut Vec<String>) -> anyhow::
     for succession in cluster.pack.successions() {
         let mut objects = pin!(cluster.list(Collection::of(succession.old), None));
         while let Some(object) = objects.try_next().await? {
-            reasons.extend(against_downgrade(&cluster.pack, succession.old, &object));
+            reasons.extend(reason_against_downgrade(&cluster.pack, succession.old, &object));
         }
     }
     Ok(())
@@ -71,7 +71,7 @@ async fn check_upgrade(server: &Server, reasons: &mut Vec<String>) -> anyhow::Re
         }
         check_upgrade_of(server, succession.old, &summaries_of_both_kinds, reasons).await?;
     }
-    for kind in cluster.pack.in_place() {
+    for kind in cluster.pack.kinds_changed_in_place() {
         check_upgrade_of(server, kind, &[], reasons).await?;
     }
     Ok(())
@@ -88,7 +88,7 @@ async fn check_upgrade_of(
     let cluster = &server.cluster;
     let mut objects = pin!(cluster.list(Collection::of(kind), None));
     while let Some(object) = objects.try_next().await? {
-        reasons.extend(against_upgrade(
+        reasons.extend(reasons_against_upgrade(
             &cluster.pack,
             server.settings.removed_fields,
             kind,

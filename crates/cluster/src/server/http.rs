@@ -16,7 +16,7 @@ use axum_server::Handle;
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use hyper_util::rt::TokioTimer;
-use linode_migrate_core::admission::{self, ConversionReview, Hook, Needs, Review, Subject, Verdict};
+use linode_migrate_core::admission::{self, ConversionReview, Hook, RequiredReads, Review, Subject, Verdict};
 use linode_migrate_core::base::Object;
 
 use super::intake::{self, CLIENT_TIMEOUT};
@@ -132,13 +132,13 @@ async fn decide(server: &Server, hook: Hook, request: &admission::Request) -> Ve
         // A change of the Crossplane Provider's package is checked against the stored objects, without the cache.
         return Box::pin(gate::review(server, request)).await;
     }
-    let needs = Needs::of(&server.admission_context(&server.cache.borrow()), hook, subject, request);
+    let needs = RequiredReads::of(&server.admission_context(&server.cache.borrow()), hook, subject, request);
     let Some(fresh) = server.read_fresh(needs, request.object.name()).await else {
         tracing::warn!(
-            kind = request.subject().kind(),
+            kind = request.reviewed_object().kind(),
             "a review came while the view of the cluster was in doubt"
         );
-        return Verdict::for_stale_view(hook, request);
+        return Verdict::for_stale_cache(hook, request);
     };
     admission::decide(&server.admission_context(&server.cache.borrow()), &fresh, hook, subject, request)
 }
@@ -149,7 +149,7 @@ async fn decide_and_respond(server: &Server, hook: Hook, Review { request }: &Re
     let reply = verdict.to_review(request);
     let outcome = if verdict.refusal.is_some() {
         Outcome::Denied
-    } else if reply.patches() {
+    } else if reply.has_patch() {
         Outcome::Patched
     } else {
         Outcome::Allowed
@@ -159,8 +159,8 @@ async fn decide_and_respond(server: &Server, hook: Hook, Review { request }: &Re
         // Log only the rule ids. A finding's message can quote the object's values, which may be secret.
         let rules = linode_migrate_core::base::join(verdict.findings.iter().map(|finding| &finding.rule));
         tracing::info!(
-            kind = request.subject().kind(),
-            name = request.subject().name(),
+            kind = request.reviewed_object().kind(),
+            name = request.reviewed_object().name(),
             ?outcome,
             rules,
             "reviewed"

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use linode_migrate_core::admission::{ClusterCache, Hook};
 use linode_migrate_core::findings::Finding;
-use linode_migrate_core::handover::{is_handed_over, not_forwarded};
+use linode_migrate_core::handover::{is_handed_over, not_forwarded_condition};
 use linode_migrate_core::rules::{Kind, Pack};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -177,8 +177,9 @@ impl Metrics {
         for (kind, objects) in &cache.objects {
             let is_replaced_kind = pack.succession_from(kind).is_some();
             if is_replaced_kind {
-                let left =
-                    objects.values().filter(|old| !is_handed_over(old) || not_forwarded(old).is_some());
+                let left = objects
+                    .values()
+                    .filter(|old| !is_handed_over(old) || not_forwarded_condition(old).is_some());
                 self.set_objects_left(kind, left.count().try_into().unwrap_or(i64::MAX));
             }
         }

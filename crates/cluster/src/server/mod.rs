@@ -29,7 +29,7 @@ use std::time::Duration;
 use anyhow::Context;
 use futures::FutureExt;
 use futures::future::join_all;
-use linode_migrate_core::admission::{Admission, ClusterCache, Gate, RemovedFields};
+use linode_migrate_core::admission::{AdmissionContext, ClusterCache, Gate, RemovedFields};
 use linode_migrate_core::base::Object;
 use linode_migrate_core::base::names::TOOL;
 use serde_json::{Value, json};
@@ -48,7 +48,7 @@ pub struct Settings {
     pub namespace: String,
     pub tls_secret: String,
     /// The lifetimes of the certificates that we issue. None if another tool fills the TLS Secret.
-    pub self_managed: Option<Lifetimes>,
+    pub certificate_lifetimes: Option<Lifetimes>,
     pub address: IpAddr,
     pub port: u16,
     pub health_port: u16,
@@ -81,9 +81,9 @@ struct Server {
 }
 
 impl Server {
-    fn admission_context<'a>(&'a self, cache: &'a ClusterCache) -> Admission<'a> {
+    fn admission_context<'a>(&'a self, cache: &'a ClusterCache) -> AdmissionContext<'a> {
         let Settings { removed_fields, deletion_protection, .. } = self.settings;
-        Admission { pack: &self.cluster.pack, cache, removed_fields, deletion_protection }
+        AdmissionContext { pack: &self.cluster.pack, cache, removed_fields, deletion_protection }
     }
 
     /// Creates or updates `object` as `name` in our namespace. Our Service is its owner, so an uninstall deletes it.

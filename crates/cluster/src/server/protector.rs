@@ -60,7 +60,7 @@ fn objects_with_outdated_exemptions<'a>(server: &'a Server, cache: &ClusterCache
     let mut outdated = Vec::new();
     for succession in server.cluster.pack.successions() {
         for kind in [succession.old, succession.new] {
-            for object in cache.of(kind) {
+            for object in cache.objects_of(kind) {
                 if exemptions_patch(server, kind, object).is_some() {
                     outdated.push((kind, object.clone()));
                 }
@@ -78,7 +78,7 @@ async fn update_exemptions(server: &Server, kind: &Kind, cached: &Value) -> anyh
         Some(patch) => Ok(Some(Write::patch(object, patch))),
         None => Ok(Write::give_up_field_ownership(object)),
     };
-    server.cluster.settle(object, UNDONE_WRITE_ADVICE, next_write).await?;
+    server.cluster.write_until_settled(object, UNDONE_WRITE_ADVICE, next_write).await?;
     Ok(())
 }
 
@@ -95,13 +95,13 @@ async fn update_exemptions_or_warn(server: &Server, kind: &Kind, cached: Value) 
 
 /// Why the chart is still needed, or "". The chart's policy shows this text when it refuses an uninstall.
 fn why_chart_is_needed(pack: &Pack, cache: &ClusterCache) -> &'static str {
-    let mut old_objects = pack.successions().flat_map(|succession| cache.of(succession.old));
+    let mut old_objects = pack.successions().flat_map(|succession| cache.objects_of(succession.old));
     if pack.kinds().any(|kind| cache.crds.side(pack, kind) == Some(Side::After)) {
         "the provider is upgraded"
     } else if old_objects.any(|old| old.annotation(HANDOVER).is_some()) {
         // A handover has moved, or is moving, a database from an object of the old kind to one of the new kind.
         "there are handovers that `rollback` has not taken back"
-    } else if pack.kinds().filter_map(|kind| cache.crds.get(kind)).any(|crd| crd.is_widened) {
+    } else if pack.kinds().filter_map(|kind| cache.crds.get(kind)).any(|crd| crd.is_partly_or_fully_bridged) {
         // We have widened a CRD's schema to accept a field's form from both before and after the upgrade.
         "the provider's CRDs accept both forms, which only the webhook makes safe"
     } else {

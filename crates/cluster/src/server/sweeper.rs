@@ -14,9 +14,9 @@ use futures::future::join_all;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use linode_migrate_core::admission::ClusterCache;
 use linode_migrate_core::base::{Object, Write};
-use linode_migrate_core::bridge::{Crd, stand_in};
+use linode_migrate_core::bridge::{CrdSummary, stand_in};
 use linode_migrate_core::findings::Finding;
-use linode_migrate_core::handover::write_failed;
+use linode_migrate_core::handover::write_failed_finding;
 use linode_migrate_core::rules::{Kind, Succession};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
@@ -48,7 +48,7 @@ enum ObjectOutcome {
 pub async fn run(server: &Server) {
     let pack = &server.cluster.pack;
     let sweep_lock = SweepLock::default();
-    let sweep_tasks = pack.in_place().map(|kind| keep_swept(server, kind, &sweep_lock));
+    let sweep_tasks = pack.kinds_changed_in_place().map(|kind| keep_swept(server, kind, &sweep_lock));
     let mut stand_in_tasks = Vec::new();
     if server.settings.stand_ins {
         stand_in_tasks.extend(pack.successions().map(|succession| keep_stand_in(server, succession)));
@@ -60,7 +60,7 @@ pub async fn run(server: &Server) {
 
 /// Bridges and sweeps the kind while its CRD exists, and starts over whenever the CRD changes.
 async fn keep_swept(server: &Server, kind: &Kind, sweep_lock: &SweepLock) {
-    let task = move |crd: Option<Crd>| async move {
+    let task = move |crd: Option<CrdSummary>| async move {
         // The counts of an earlier sweep were for the CRD as it was then.
         server.metrics.set_objects_left(kind, 0);
         server.metrics.set_sweep_remaining(kind, 0);
@@ -76,7 +76,7 @@ async fn keep_swept(server: &Server, kind: &Kind, sweep_lock: &SweepLock) {
 /// Installs a stand-in whenever the provider is upgraded and the old kind has no CRD.
 async fn keep_stand_in(server: &Server, succession: Succession<'_>) {
     let needs_stand_in = move |cache: &ClusterCache| {
-        cache.crds.has_replaced(succession) && cache.crds.get(succession.old).is_none()
+        cache.crds.is_successor_installed(succession) && cache.crds.get(succession.old).is_none()
     };
     let task = move |is_needed: bool| async move {
         if is_needed {
@@ -87,15 +87,15 @@ async fn keep_stand_in(server: &Server, succession: Succession<'_>) {
 }
 
 /// Bridges the CRD if it is not bridged yet. Otherwise sweeps the kind immediately, and keeps repeating the sweep.
-async fn bridge_and_sweep(server: &Server, kind: &Kind, crd: &Crd, sweep_lock: &SweepLock) {
+async fn bridge_and_sweep(server: &Server, kind: &Kind, crd: &CrdSummary, sweep_lock: &SweepLock) {
     if !crd.is_fully_bridged {
         // Bridging changes the CRD, so `keep_swept` calls this function again, and that call sweeps.
         return retry_until_ok(&kind.name, || bridge(server, kind)).await;
     }
-    for path in &crd.unexpected {
+    for path in &crd.fields_without_rule {
         tracing::warn!(crd = kind.crd_name(), %path, "changed in a way that no rule covers");
     }
-    if crd.is_view {
+    if crd.is_stored_in_other_version {
         // The objects are stored in another API version of this CRD, and are converted under that version.
         return;
     }
@@ -108,7 +108,7 @@ async fn bridge_and_sweep(server: &Server, kind: &Kind, crd: &Crd, sweep_lock: &
 
 /// For a kind in which a field changes type. The provider cannot start while one stored object has the wrong type. So
 /// this sweeps ahead of the other kinds, and again as soon as an unconverted object appears. Never returns.
-async fn sweep_on_demand(server: &Server, kind: &Kind, crd: &Crd, sweep_lock: &SweepLock) {
+async fn sweep_on_demand(server: &Server, kind: &Kind, crd: &CrdSummary, sweep_lock: &SweepLock) {
     loop {
         retry_until_ok(&kind.name, || async {
             let guard = sweep_lock.urgent();
@@ -121,7 +121,7 @@ async fn sweep_on_demand(server: &Server, kind: &Kind, crd: &Crd, sweep_lock: &S
 }
 
 /// For any other kind. Sweeps now, after `SECOND_SWEEP_DELAY`, and then every `RESYNC_INTERVAL`. Never returns.
-async fn sweep_on_timer(server: &Server, kind: &Kind, crd: &Crd, sweep_lock: &SweepLock) {
+async fn sweep_on_timer(server: &Server, kind: &Kind, crd: &CrdSummary, sweep_lock: &SweepLock) {
     let mut pause = SECOND_SWEEP_DELAY;
     loop {
         retry_until_ok(&kind.name, || async {
@@ -137,18 +137,18 @@ async fn sweep_on_timer(server: &Server, kind: &Kind, crd: &Crd, sweep_lock: &Sw
 async fn sweep_with_metrics(
     server: &Server,
     kind: &Kind,
-    crd: &Crd,
+    crd: &CrdSummary,
     guard: &SweepGuard<'_>,
 ) -> anyhow::Result<()> {
     server.metrics.measure(Task::Sweep, &kind.name, Box::pin(sweep_kind(server, kind, crd, guard))).await
 }
 
 /// Watches the kind, and returns once a stored object needs converting, such as one written while the webhook was down.
-async fn await_unconverted_object(server: &Server, kind: &Kind, crd: &Crd) {
+async fn await_unconverted_object(server: &Server, kind: &Kind, crd: &CrdSummary) {
     let cluster = &server.cluster;
     let needs_conversion = |event| {
         let (WatchEvent::Listed(object) | WatchEvent::Changed(object)) = event else { return None };
-        match Direction::Toward(&crd.target).step(&cluster.pack, &object) {
+        match Direction::Toward(&crd.target).next_write(&cluster.pack, &object) {
             Ok((Some(_next_write), _findings)) => Some(()),
             // Only `Direction::Restore` can fail.
             Ok((None, _)) | Err(_) => None,
@@ -163,7 +163,7 @@ async fn bridge(server: &Server, kind: &Kind) -> anyhow::Result<()> {
     let cluster = &server.cluster;
     let Some(crd) = cluster.get(&Collection::crds(), &kind.crd_name()).await? else { return Ok(()) };
     let patched = cluster.write(&Write::patch(&crd, json!({}))).await?;
-    if !Crd::read(&cluster.pack, kind, &patched)?.is_fully_bridged {
+    if !CrdSummary::read(&cluster.pack, kind, &patched)?.is_fully_bridged {
         bail!("the CRD was written and not bridged: the webhook is not registered");
     }
     tracing::info!(crd = kind.crd_name(), "bridged");
@@ -172,7 +172,12 @@ async fn bridge(server: &Server, kind: &Kind) -> anyhow::Result<()> {
 
 /// Converts every stored object of the kind. Fails if any object failed, so that the caller retries. An object that is
 /// `blocked`, because its conversion needs the user's decision, gets a warning Event and is not a failure.
-async fn sweep_kind(server: &Server, kind: &Kind, crd: &Crd, guard: &SweepGuard<'_>) -> anyhow::Result<()> {
+async fn sweep_kind(
+    server: &Server,
+    kind: &Kind,
+    crd: &CrdSummary,
+    guard: &SweepGuard<'_>,
+) -> anyhow::Result<()> {
     let cluster = &server.cluster;
     let mut remaining = cluster.count(&Collection::of(kind)).await?;
     server.metrics.set_sweep_remaining(kind, remaining);
@@ -189,7 +194,7 @@ async fn sweep_kind(server: &Server, kind: &Kind, crd: &Crd, guard: &SweepGuard<
     let objects = cluster
         .list(Collection::of(kind), None)
         .and_then(|object| guard.wait_for_urgent().map(|()| Ok(object)));
-    let mut outcomes = cluster.work_through(objects, cluster.concurrency, sweep_one).boxed();
+    let mut outcomes = cluster.process_concurrently(objects, cluster.concurrency, sweep_one).boxed();
     while let Some(outcome) = outcomes.try_next().await? {
         remaining -= 1;
         server.metrics.set_sweep_remaining(kind, remaining);
@@ -212,18 +217,18 @@ async fn sweep_kind(server: &Server, kind: &Kind, crd: &Crd, guard: &SweepGuard<
 }
 
 /// Converts one object. Records an Event if that fails or needs a decision.
-async fn sweep_object(server: &Server, kind: &Kind, crd: &Crd, object: &Value) -> ObjectOutcome {
+async fn sweep_object(server: &Server, kind: &Kind, crd: &CrdSummary, object: &Value) -> ObjectOutcome {
     let cluster = &server.cluster;
-    let swept = match cluster.sweep(object, Direction::Toward(&crd.target)).await {
+    let swept = match cluster.sweep_object(object, Direction::Toward(&crd.target)).await {
         Ok(swept) => swept,
         Err(error) => {
             let message = format!("{error:#}");
             tracing::warn!(kind = kind.name, name = object.name(), error = message, "not converted");
-            cluster.record_decisions(object, &[write_failed(&message)]).await;
+            cluster.record_error_events(object, &[write_failed_finding(&message)]).await;
             return ObjectOutcome::Failed;
         }
     };
-    cluster.record_decisions(object, &swept.findings).await;
+    cluster.record_error_events(object, &swept.findings).await;
     if swept.findings.iter().any(Finding::is_error) {
         ObjectOutcome::Blocked
     } else if swept.changed {

@@ -10,16 +10,16 @@
 
 use serde_json::Value;
 
-use super::known::Admission;
+use super::known::AdmissionContext;
 use super::marks;
 use super::review::{Hook, Operation, Request, UPCOMING, Verdict, upcoming_warning, warning};
 use crate::base::names::{HANDOVER, TOOL};
 use crate::base::{
-    EXTERNAL_NAME, Managed, Method, Object, PAUSED, Source, Versioned, annotate, annotation_at,
+    EXTERNAL_NAME, Managed, Method, Object, PAUSED, Source, Versioned, annotate, annotation_location,
 };
 use crate::engine;
 use crate::findings::{Finding, Severity, Topic};
-use crate::handover::{Handover, Phase, inputs, replaces};
+use crate::handover::{Handover, Phase, inputs, replaces_whole_object};
 use crate::rules::{Pack, Succession};
 
 /// Admission cannot change an object's kind, so this converts nothing. In order, it:
@@ -29,7 +29,7 @@ use crate::rules::{Pack, Succession};
 /// 4. resumes forwarding if a source has returned to the alias, and denies a one-off spec edit of a released alias;
 /// 5. warns about what becomes of the edit, and restores the object's mark, pause and ID.
 pub fn review(
-    admission: &Admission<'_>,
+    admission: &AdmissionContext<'_>,
     hook: Hook,
     succession: Succession<'_>,
     request: &Request,
@@ -38,7 +38,7 @@ pub fn review(
     if request.writes_status() || (hook == Hook::Mutate && request.field_manager() == TOOL) {
         return Verdict::default();
     }
-    let is_upgraded = admission.cache.crds.has_replaced(succession);
+    let is_upgraded = admission.cache.crds.is_successor_installed(succession);
     let stored_mark = Handover::on(&request.old_object).ok().flatten();
     let stored_phase = stored_mark.as_ref().map(|mark| mark.phase);
     if request.operation == Operation::Delete {
@@ -61,7 +61,9 @@ pub fn review(
     // An old object that is created while its successor exists needs a mark that links the two. This is None if the
     // object has a mark already.
     let linking_mark = match successor {
-        Some(successor) if request.stored().is_none() => Handover::relinking(&request.object, successor),
+        Some(successor) if request.stored().is_none() => {
+            Handover::for_recreated_alias(&request.object, successor)
+        }
         _ => None,
     };
     if hook == Hook::Validate {
@@ -76,7 +78,7 @@ pub fn review(
     // If a source applies the alias again after the successor was in charge, forwarding resumes under a new mark.
     let resuming_mark = match (&stored_mark, successor) {
         (Some(mark), Some(successor)) if !request.object.is_deleting() && is_from_source(request) => {
-            mark.returning(successor)
+            mark.resumed_forwarding(successor)
         }
         _ => None,
     };
@@ -174,10 +176,12 @@ fn effect_of_edit(
 }
 
 /// The warnings and errors from converting the object to the new kind, except about status or a missing ID.
-fn conversion_findings(admission: &Admission<'_>, object: &Value) -> Vec<Finding> {
+fn conversion_findings(admission: &AdmissionContext<'_>, object: &Value) -> Vec<Finding> {
     let mut findings = engine::convert(admission.pack, object, &[]).findings;
     findings.retain(|finding| {
-        finding.severity > Severity::Note && !finding.path.in_status() && finding.topic != Topic::NoIdentity
+        finding.severity > Severity::Note
+            && !finding.path.in_status()
+            && finding.topic != Topic::NoExternalName
     });
     findings
 }
@@ -205,13 +209,13 @@ fn manifest_asks_for_pause(request: &Request) -> bool {
             manifest.is_paused() && manifest.annotation(HANDOVER).is_none()
         }
         Some(Method::ServerSide) => {
-            let pause = annotation_at(PAUSED).pattern();
+            let pause = annotation_location(PAUSED).pattern();
             Source::all(object)
                 .any(|source| source.manager() == request.field_manager() && source.owns(&pause))
         }
         // A replace takes nothing from the stored object, so any pause in it is the writer's.
         Some(Method::ManifestDiff | Method::Merge | Method::Replace) | None => {
-            request.stored().is_some_and(|stored| replaces(stored, object))
+            request.stored().is_some_and(|stored| replaces_whole_object(stored, object))
         }
     }
 }

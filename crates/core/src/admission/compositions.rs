@@ -8,7 +8,7 @@
 use serde_json::Value;
 
 use super::guards::{list_some_names, migrate_first_advice};
-use super::known::{Admission, FreshReads};
+use super::known::{AdmissionContext, FreshReads};
 use super::review::{Request, Verdict, warning};
 use crate::base::names::ACCEPT;
 use crate::base::{Managed, Object, ObjectKey, group_of};
@@ -43,8 +43,8 @@ struct Loss<'a> {
 
 /// The objects that the update puts at risk, by replaced kind and cause. Empty for a create, or if the user has
 /// accepted the risk (`EARLY_SWITCH`) in an annotation on the Composition.
-fn possible_losses<'a>(admission: &Admission<'a>, request: &Request) -> Vec<Loss<'a>> {
-    let Admission { pack, cache, .. } = *admission;
+fn possible_losses<'a>(admission: &AdmissionContext<'a>, request: &Request) -> Vec<Loss<'a>> {
+    let AdmissionContext { pack, cache, .. } = *admission;
     let Some(stored) = request.stored() else { return Vec::new() };
     if pack.accepts(&request.object, EARLY_SWITCH.id) {
         return Vec::new();
@@ -56,16 +56,16 @@ fn possible_losses<'a>(admission: &Admission<'a>, request: &Request) -> Vec<Loss
         let current = Composition::read(succession, stored);
         let mut renamed = Vec::new();
         let mut switched_early = Vec::new();
-        for object in cache.of(succession.old) {
+        for object in cache.objects_of(succession.old) {
             if !has_composite_of_type(object, composite_type) || object.is_deleting() {
                 continue;
             }
             // A rename also matters after the handover, because a composite knows its live resource through the
             // forwarding alias. Only a released alias no longer stands for a live resource.
-            if proposed.renames(&current, object.logical_name()) && !is_released(object) {
+            if proposed.renames_resource(&current, object.logical_name()) && !is_released(object) {
                 renamed.push(object);
             }
-            if proposed.switches(&current, object.logical_name()) && !is_handed_over(object) {
+            if proposed.may_switch_kind(&current, object.logical_name()) && !is_handed_over(object) {
                 switched_early.push(object);
             }
         }
@@ -90,7 +90,7 @@ fn composite_of(object: &Value) -> Option<ObjectKey> {
 }
 
 /// The composites that the server must read before `guard` runs, to see whether they use this Composition.
-pub fn composites_at_risk(admission: &Admission<'_>, request: &Request) -> Vec<ObjectKey> {
+pub fn composites_at_risk(admission: &AdmissionContext<'_>, request: &Request) -> Vec<ObjectKey> {
     possible_losses(admission, request)
         .into_iter()
         .flat_map(|loss| loss.objects)
@@ -99,7 +99,7 @@ pub fn composites_at_risk(admission: &Admission<'_>, request: &Request) -> Vec<O
 }
 
 /// Why the update is refused, if it is: the first loss that hits a composite which uses this Composition.
-pub fn guard(admission: &Admission<'_>, fresh: &FreshReads, request: &Request) -> Option<String> {
+pub fn guard(admission: &AdmissionContext<'_>, fresh: &FreshReads, request: &Request) -> Option<String> {
     for mut loss in possible_losses(admission, request) {
         loss.objects.retain(|object| {
             composite_of(object).is_some_and(|composite| !fresh.unaffected_composites.contains(&composite))

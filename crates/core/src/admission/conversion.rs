@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::known::Admission;
+use super::known::AdmissionContext;
 use super::review::{Hook, Request, Verdict};
 use crate::base::{Object, text};
 use crate::change::Side;
@@ -23,7 +23,7 @@ pub struct ConversionRequest {
     objects: Vec<Value>,
 }
 
-impl Admission<'_> {
+impl AdmissionContext<'_> {
     /// Converts the review's objects. Both `Ok` and `Err` hold the `ConversionReview` to send back.
     pub fn convert(&self, ConversionReview { request }: &ConversionReview) -> Result<Value, Value> {
         let converted: Result<Vec<_>, _> =
@@ -43,7 +43,7 @@ impl Admission<'_> {
     }
 
     fn convert_to_version(&self, object: &Value, desired: &str) -> Result<Value, String> {
-        let mut versioned_kinds = self.pack.versioned().map(|(kind, _)| kind);
+        let mut versioned_kinds = self.pack.kinds_with_new_version().map(|(kind, _)| kind);
         let kind = versioned_kinds
             .find(|kind| kind.is_kind_of(object))
             .ok_or("the pack gives this kind no `newVersion`")?;

@@ -3,7 +3,7 @@
 //! protected, or not yet handed over (moved to the new kind).
 
 use super::guards::list_some_names;
-use super::known::Admission;
+use super::known::AdmissionContext;
 use super::review::{Request, Verdict};
 use crate::base::names::{ALLOW_DELETION, TOOL};
 use crate::bridge::bridge_crd_write;
@@ -21,9 +21,9 @@ pub fn bridge(pack: &Pack, kind: &Kind, request: &Request) -> Verdict {
 
 /// Why the deletion of a CRD is refused, if it is. The API server deletes a CRD's objects without admission, so this
 /// is the only chance to protect them.
-pub fn guard_deletion(admission: &Admission<'_>, kind: &Kind) -> Option<String> {
+pub fn guard_deletion(admission: &AdmissionContext<'_>, kind: &Kind) -> Option<String> {
     let pack = admission.pack;
-    let objects = admission.cache.of(kind);
+    let objects = admission.cache.objects_of(kind);
     let crd = kind.crd_name();
     if pack.succession_from(kind).is_some() {
         let not_handed_over: Vec<_> = objects.filter(|object| !is_handed_over(object)).collect();

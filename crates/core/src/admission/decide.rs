@@ -1,7 +1,7 @@
 //! Routes an admission request to the conversion and to the guard (a check that can deny it) for its `Subject`. An
 //! alias is an object of a replaced kind, and a successor is an object of the kind that replaces it.
 
-use super::known::{Admission, FreshReads};
+use super::known::{AdmissionContext, FreshReads};
 use super::review::{Hook, Operation, Request, Verdict};
 use super::subject::Subject;
 use super::{aliases, compositions, crds, fields, guards, marks, releases};
@@ -11,7 +11,7 @@ pub const PROBE_ANSWER: &str = "the probe reached the webhook";
 
 /// Answers one admission request. A guard's denial overrides the result of `review_object`.
 pub fn decide(
-    admission: &Admission<'_>,
+    admission: &AdmissionContext<'_>,
     fresh: &FreshReads,
     hook: Hook,
     subject: Subject<'_>,
@@ -26,7 +26,7 @@ pub fn decide(
 
 /// Converts or repairs the object and adds warnings. Denies an object that cannot be converted.
 fn review_object(
-    admission: &Admission<'_>,
+    admission: &AdmissionContext<'_>,
     fresh: &FreshReads,
     hook: Hook,
     subject: Subject<'_>,
@@ -58,7 +58,7 @@ fn review_object(
 
 /// Why the request is refused, if it is.
 fn check_guards(
-    admission: &Admission<'_>,
+    admission: &AdmissionContext<'_>,
     fresh: &FreshReads,
     hook: Hook,
     subject: Subject<'_>,

@@ -157,7 +157,7 @@ fn is_dry_run_that_changes_owners() -> String {
 
 /// The paths outside status at which a write needs the mutating webhook although it has no old field.
 fn extra_watched_paths(pack: &Pack, kind: &Kind) -> IndexSet<FieldPath> {
-    pack.fields_of(kind)
+    pack.field_changes(kind)
         .filter_map(extra_watched_path)
         .filter(|path| !path.in_status() && !path.segments().is_empty())
         .map(|path| pack.stable_ancestor(kind, &path))
@@ -166,13 +166,13 @@ fn extra_watched_paths(pack: &Pack, kind: &Kind) -> IndexSet<FieldPath> {
 
 /// The path to watch for this change, if any.
 fn extra_watched_path(change: FieldChange<'_>) -> Option<FieldPath> {
-    if change.moves_back() {
+    if change.is_reversible_move() {
         // Under the old provider, a value at the new path is moved back to the old one.
         change.new.cloned()
     } else if matches!(change.schema_effect(), SchemaEffect::Required) {
         // The parent may lack the newly required field, and need a default.
         Some(change.old.parent())
-    } else if change.only_stops() {
+    } else if change.only_asks_for_acceptance() {
         // The rule converts nothing, but its error is clearer than the schema's own.
         Some(change.old.clone())
     } else {

@@ -6,11 +6,11 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::known::{Admission, RemovedFields};
+use super::known::{AdmissionContext, RemovedFields};
 use super::previews;
 use super::review::{Hook, Operation, Request, Verdict, upcoming_warning, warning};
 use crate::base::{FieldPath, Location, Object, appliers_of, items};
-use crate::bridge::Crd;
+use crate::bridge::CrdSummary;
 use crate::change::Side;
 use crate::engine::{self, convert_write, record_sent_form};
 use crate::findings::{Finding, Severity, Topic};
@@ -20,7 +20,7 @@ use crate::rules::{Kind, Pack};
 /// 2. Denies the write if a finding [`causes_denial`]. The validating webhook stops here.
 /// 3. Builds the mutated object from the converted part.
 /// 4. Adds warnings: about what was converted, what the upgrade will change, and old values left in new fields.
-pub fn convert(admission: &Admission<'_>, hook: Hook, kind: &Kind, request: &Request) -> Verdict {
+pub fn convert(admission: &AdmissionContext<'_>, hook: Hook, kind: &Kind, request: &Request) -> Verdict {
     if request.operation == Operation::Delete {
         return Verdict::default();
     }
@@ -111,7 +111,7 @@ fn is_list_from_manifest(request: &Request, list: &FieldPath) -> bool {
     if !appliers_of(sent, list).any(|entry| entry.manager == manager) {
         return false;
     }
-    let changes_list = list.fixed_prefix().get(sent) != list.fixed_prefix().get(stored);
+    let changes_list = list.location_before_list().get(sent) != list.location_before_list().get(stored);
     // An unchanged list may come from an apply or a patch, and the request does not say which. A patch changes the
     // manager's `Update` entries in `managedFields`.
     changes_list || update_entries(sent, manager) == update_entries(stored, manager)
@@ -172,7 +172,7 @@ fn with_status_of<'a>(mut object: Cow<'a, Value>, status_from: &Value) -> Cow<'a
 
 /// The findings that the upgrade will bring, for the fields whose schema has not changed yet. Empty once the CRD is
 /// that of the new provider.
-fn upcoming_findings(pack: &Pack, object: &Value, crd: &Crd) -> Vec<Finding> {
+fn upcoming_findings(pack: &Pack, object: &Value, crd: &CrdSummary) -> Vec<Finding> {
     if crd.side == Side::After {
         return Vec::new();
     }

@@ -1,8 +1,8 @@
 //! Warns about, or denies, a change of the `Provider` object's package while some object is not ready for it. That
 //! change stops or starts the old provider, so a later warning would be too late.
 //!
-//! The server calls [`against_upgrade`] or [`against_downgrade`] for each object, and passes the collected reasons to
-//! [`Gate::verdict`]. A finding is one problem in an object.
+//! The server calls [`reasons_against_upgrade`] or [`reason_against_downgrade`] for each object, and passes the
+//! collected reasons to [`Gate::verdict`]. A finding is one problem in an object.
 
 use clap::ValueEnum;
 use serde_json::Value;
@@ -55,7 +55,7 @@ impl Gate {
 
 /// The reasons that one object gives against an upgrade: errors that need the user's decision, and removed fields that
 /// its source (whatever keeps applying it) still sets. `summaries` has summaries of the old-kind and new-kind objects.
-pub fn against_upgrade(
+pub fn reasons_against_upgrade(
     pack: &Pack,
     removed_fields: RemovedFields,
     kind: &Kind,
@@ -73,8 +73,9 @@ pub fn against_upgrade(
     }
 
     if removed_fields == RemovedFields::Reject {
-        let source_findings = sources::findings(pack, kind, object);
-        let still_set = source_findings.iter().filter(|finding| finding.topic == Topic::StillSet);
+        let source_findings = sources::old_form_findings(pack, kind, object);
+        let still_set =
+            source_findings.iter().filter(|finding| finding.topic == Topic::SourceSetsRemovedField);
         let paths = join(still_set.map(|finding| &finding.path));
         if !paths.is_empty() {
             reasons.push(format!("{}: its source still sets {paths}, and will be rejected", object.key()));
@@ -97,7 +98,7 @@ fn upgrade_findings(pack: &Pack, kind: &Kind, object: &Value, summaries: &[Value
 
 /// The reason that one object of a replaced kind gives against a downgrade: its deletion is pending, and the old
 /// provider would finish it. None for an object of any other kind.
-pub fn against_downgrade(pack: &Pack, kind: &Kind, object: &Value) -> Option<String> {
+pub fn reason_against_downgrade(pack: &Pack, kind: &Kind, object: &Value) -> Option<String> {
     let noun = &pack.succession_from(kind)?.replace.noun;
     (object.is_deleting() && object.has_finalizer())
         .then(|| format!("{} is being deleted: a downgrade deletes its {noun}", object.key()))

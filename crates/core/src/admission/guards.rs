@@ -11,13 +11,13 @@
 
 use serde_json::Value;
 
-use super::known::{Admission, ClusterCache, FreshReads};
+use super::known::{AdmissionContext, ClusterCache, FreshReads};
 use super::marks;
 use super::review::Request;
 use crate::base::names::{HANDOVER, PREDECESSOR, TOOL};
-use crate::base::{EXTERNAL_NAME, Managed, Object, Versioned, inline_str, join};
+use crate::base::{EXTERNAL_NAME, Managed, Object, Versioned, escaped_scalar, join};
 use crate::handover::{
-    Complaint, EffectiveRequest, Handover, Link, Phase, is_active_successor, is_declared, is_handed_over,
+    EffectiveRequest, Handover, Link, Phase, ProviderError, is_active_successor, is_declared, is_handed_over,
 };
 use crate::rules::{Pack, Succession};
 
@@ -26,7 +26,7 @@ const NAMES_SHOWN: usize = 10;
 /// Returns the reason to deny a write to an object of either kind, if any. The first check that fails gives the reason.
 /// Our own writes have to pass too.
 pub fn check_write(
-    admission: &Admission<'_>,
+    admission: &AdmissionContext<'_>,
     fresh: &FreshReads,
     succession: Succession<'_>,
     request: &Request,
@@ -175,7 +175,7 @@ impl Guard<'_> {
         let Succession { new, replace, .. } = self.succession;
         // After the upgrade, an old object that has no successor gets one, and that creates the live resource.
         let reaches_new_kind = new.is_kind_of(self.object)
-            || (self.cache.crds.has_replaced(self.succession) && self.counterpart.is_none());
+            || (self.cache.crds.is_successor_installed(self.succession) && self.counterpart.is_none());
         let creates_resource = self.object.external_name().is_none()
             && !self.object.is_observe_only()
             && stored.is_none_or(Managed::is_observe_only);
@@ -183,9 +183,9 @@ impl Guard<'_> {
             return None;
         }
         let mut new_kind_objects =
-            self.pack.successions().flat_map(|succession| self.cache.of(succession.new));
+            self.pack.successions().flat_map(|succession| self.cache.objects_of(succession.new));
         let undecodable =
-            new_kind_objects.find(|object| Complaint::of(object) == Some(Complaint::CannotDecode))?;
+            new_kind_objects.find(|object| ProviderError::of(object) == Some(ProviderError::CannotDecode))?;
         Some(format!(
             "the installed provider fails to decode {}. So it would create this {} without recording the ID, and again \
              at each restart. Apply it under a release that passes `{TOOL} rehearse`.",
@@ -223,7 +223,7 @@ impl Guard<'_> {
         let last_forwarded = &link.forwarded["spec"]["forProvider"];
         let mut differing_fields = Vec::new();
         for field in &self.succession.replace.identified_by {
-            let at = field.fixed_prefix();
+            let at = field.location_before_list();
             let value = at.get(&requested);
             if value != at.get(&current) && value != at.get(last_forwarded) {
                 differing_fields.push(field);
@@ -239,14 +239,15 @@ impl Guard<'_> {
             "{} manages the {noun} {} under this name, with another {}. For a new {noun}, choose another name. \
              To change that one, add the annotation `{EXTERNAL_NAME}: {id:?}`.",
             successor.key(),
-            inline_str(id),
+            escaped_scalar(id),
             join(differing_fields)
         ))
     }
 
     /// The objects of both kinds, except this one, its own alias or successor, and those that are being deleted.
     fn unrelated_objects(&self) -> impl Iterator<Item = &Value> {
-        let objects = self.cache.of(self.succession.old).chain(self.cache.of(self.succession.new));
+        let objects =
+            self.cache.objects_of(self.succession.old).chain(self.cache.objects_of(self.succession.new));
         objects.filter(move |other| !self.is_self_or_linked(other) && !other.is_deleting())
     }
 
@@ -276,7 +277,7 @@ impl Guard<'_> {
         if self.object.external_name() != Some(id) {
             return Some(format!(
                 "{title} holds the external name {}, which this lacks, so it would create a second {noun}. {remedy}",
-                inline_str(id)
+                escaped_scalar(id)
             ));
         }
         // If both objects have our marks, they are being restored from a backup.
@@ -328,7 +329,7 @@ impl Guard<'_> {
             "its composite has {} under the logical name {} already, so this would create a second {}. \
              `{TOOL} migrate` gives the composite its reference back, and `{TOOL} plan` says what that takes.",
             holder.key(),
-            inline_str(slot.logical_name),
+            escaped_scalar(slot.logical_name),
             self.succession.replace.noun
         ))
     }

@@ -10,7 +10,7 @@ use crate::bridge::Crds;
 use crate::rules::{Kind, Pack};
 
 /// What every review uses: the pack (the rules for one provider upgrade), the caches and the server's settings.
-pub struct Admission<'a> {
+pub struct AdmissionContext<'a> {
     pub pack: &'a Pack,
     pub cache: &'a ClusterCache,
     pub removed_fields: RemovedFields,
@@ -27,7 +27,7 @@ pub enum RemovedFields {
     Convert,
 }
 
-/// What the server has read for one request, as its [`Needs`](super::Needs) asked.
+/// What the server has read for one request, as its [`RequiredReads`](super::Needs) asked.
 #[derive(Default)]
 pub struct FreshReads {
     /// The requested objects that exist.
@@ -52,7 +52,7 @@ pub struct ClusterCache {
 }
 
 impl ClusterCache {
-    pub fn of(&self, kind: &Kind) -> impl Iterator<Item = &Value> + use<'_> {
+    pub fn objects_of(&self, kind: &Kind) -> impl Iterator<Item = &Value> + use<'_> {
         self.objects.get(kind).into_iter().flat_map(HashMap::values)
     }
 

@@ -11,14 +11,16 @@
 
 use serde_json::Value;
 
-use super::known::Admission;
+use super::known::AdmissionContext;
 use super::review::Request;
 use crate::base::names::{HANDOVER, HELM_MANIFEST, PREDECESSOR, PROTECTED, TOOL};
-use crate::base::{EXTERNAL_NAME, Managed, Method, Object, Source, Versioned, annotate, annotation_excess};
+use crate::base::{
+    EXTERNAL_NAME, Managed, Method, Object, Source, Versioned, annotate, annotation_bytes_over_limit,
+};
 use crate::change::Section;
 use crate::handover::{
-    Link, Manifest, add_prune_exemptions, carried, declaring_method, inputs, is_declared, replaces,
-    without_handover_pause,
+    Link, Manifest, add_prune_exemptions, carried_settings, declaring_method, inputs, is_declared,
+    replaces_whole_object, without_handover_pause,
 };
 use crate::rules::{Pack, Succession};
 
@@ -28,7 +30,7 @@ pub const MARKS_THAT_REQUIRE_ID: [&str; 3] = [HANDOVER, PREDECESSOR, PROTECTED];
 /// Edits `object`, the successor that the webhook will answer with: restores its ID, marks and carried settings, and
 /// records the write if a source made it.
 pub fn mutate_successor(
-    admission: &Admission<'_>,
+    admission: &AdmissionContext<'_>,
     succession: Succession<'_>,
     request: &Request,
     object: &mut Value,
@@ -39,7 +41,7 @@ pub fn mutate_successor(
     }
     restore_id_and_marks(request, object);
     for name in dropped_carried_settings(succession, request) {
-        let at = Section::Desired.path().key(&name).fixed_prefix();
+        let at = Section::ForProvider.path().key(&name).location_before_list();
         at.assign(object, at.get(&request.old_object).cloned());
     }
     if let Ok(Some(link)) = Link::on(object)
@@ -90,19 +92,19 @@ pub fn dropped_carried_settings(succession: Succession<'_>, request: &Request) -
     let stored = &request.old_object;
     let sent = &request.object;
     let Ok(Some(link)) = Link::on(stored) else { return Vec::new() };
-    if !replaces(stored, sent) {
+    if !replaces_whole_object(stored, sent) {
         return Vec::new();
     }
-    let mut settings = carried(succession, stored, &link);
+    let mut settings = carried_settings(succession, stored, &link);
     settings.retain(|name| !has_setting(sent, name));
     settings
 }
 
 /// Whether the object has the setting under `forProvider` or `initProvider`.
 fn has_setting(object: &Value, name: &str) -> bool {
-    [Section::Desired, Section::Initial]
+    [Section::ForProvider, Section::InitProvider]
         .iter()
-        .any(|section| section.path().key(name).fixed_prefix().get(object).is_some())
+        .any(|section| section.path().key(name).location_before_list().get(object).is_some())
 }
 
 /// How a source made this write. None for a create, and for a one-off edit such as `kubectl edit`.
@@ -126,7 +128,7 @@ fn record_source_write(pack: &Pack, request: &Request, method: Method, mut link:
         link.replace_had_id = Some(!drops_id_by_accident(request));
     }
     // Record a manifest that cannot be read back from `managedFields` or the last-applied annotation.
-    if !manifest.shows_on_object() {
+    if !manifest.is_readable_from_object() {
         link.manifests = vec![manifest];
     }
     annotate(object, PREDECESSOR, Some(&link.encode()));
@@ -146,7 +148,7 @@ fn sent_manifest(pack: &Pack, request: &Request, method: Method, recorded: &[Man
                 Some(manifest) => manifest.clone(),
                 None => Manifest::new(method, manager, Value::Null),
             };
-            previous.patched(&inputs(pack, &request.old_object), &inputs(pack, sent))
+            previous.with_helm_patch(&inputs(pack, &request.old_object), &inputs(pack, sent))
         }
         (Method::ServerSide | Method::Merge | Method::Replace, _) => {
             Manifest::new(method, manager, inputs(pack, sent))
@@ -168,9 +170,9 @@ pub fn record_helm_manifest(pack: &Pack, request: &Request, object: &mut Value) 
     let Some(mut manifest) = Manifest::of_helm(pack, stored) else { return };
     // Helm's own write updates the manifest. Anyone else's write only causes it to be saved.
     if source_write_method(request) == Some(Method::ManifestDiff) {
-        manifest = manifest.patched(&before, &after);
+        manifest = manifest.with_helm_patch(&before, &after);
     }
     let record = manifest.encode();
-    let has_room = annotation_excess(object, record.len()).is_none();
+    let has_room = annotation_bytes_over_limit(object, record.len()).is_none();
     annotate(object, HELM_MANIFEST, has_room.then_some(&record));
 }

@@ -1,7 +1,8 @@
 //! Decides the answers of the admission and conversion webhooks, with no I/O.
 //!
-//! [`Subject::of`] classifies an admission request, and [`Needs::of`] lists what the server must read from the cluster
-//! for it. Then [`decide`] converts the object, runs the checks that can deny the request, and returns the answer.
+//! [`Subject::of`] classifies an admission request, and [`RequiredReads::of`] lists what the server must read from the
+//! cluster for it. Then [`decide`] converts the object, runs the checks that can deny the request, and returns the
+//! answer.
 
 mod aliases;
 mod cel;
@@ -30,8 +31,8 @@ mod tests;
 
 pub use self::conversion::ConversionReview;
 pub use self::decide::{PROBE_ANSWER, decide};
-pub use self::gate::{Gate, against_downgrade, against_upgrade};
-pub use self::known::{Admission, ClusterCache, FreshReads, RemovedFields};
-pub use self::needs::Needs;
+pub use self::gate::{Gate, reason_against_downgrade, reasons_against_upgrade};
+pub use self::known::{AdmissionContext, ClusterCache, FreshReads, RemovedFields};
+pub use self::needs::RequiredReads;
 pub use self::review::{Hook, Request, Review, Verdict};
 pub use self::subject::Subject;

@@ -1,7 +1,7 @@
 //! Lists what the server has to read from the cluster before it can decide an admission request. An alias is an object
 //! of a replaced kind, and its successor is the object of the same name and the new kind.
 
-use super::known::Admission;
+use super::known::AdmissionContext;
 use super::review::{Hook, Request};
 use super::subject::Subject;
 use super::{compositions, guards, releases};
@@ -9,7 +9,7 @@ use crate::base::{Object, ObjectKey};
 use crate::rules::{Kind, Succession};
 
 #[derive(Default)]
-pub struct Needs<'a> {
+pub struct RequiredReads<'a> {
     /// The kinds whose cached CRD has to be current.
     pub crds: Vec<&'a Kind>,
     /// The kinds whose cached objects have to be current.
@@ -20,8 +20,8 @@ pub struct Needs<'a> {
     pub composites: Vec<ObjectKey>,
 }
 
-impl<'a> Needs<'a> {
-    pub fn of(admission: &Admission<'_>, hook: Hook, subject: Subject<'a>, request: &Request) -> Self {
+impl<'a> RequiredReads<'a> {
+    pub fn of(admission: &AdmissionContext<'_>, hook: Hook, subject: Subject<'a>, request: &Request) -> Self {
         // The guards are the checks that protect live resources from being duplicated or deleted.
         let runs_guards = hook == Hook::Validate && !request.writes_status();
         match subject {

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::review::Request;
 use crate::base::names::{CHANGED_FORM, KEPT};
-use crate::base::{FieldPath, ManagedFields, Object, Tool, annotate, annotation_excess, join};
+use crate::base::{FieldPath, ManagedFields, Object, Tool, annotate, annotation_bytes_over_limit, join};
 use crate::rules::{Kind, Pack};
 
 /// The field managers under which Argo CD and Flux make their dry runs.
@@ -77,7 +77,7 @@ pub fn annotate_changed_forms(pack: &Pack, kind: &Kind, request: &Request, answe
         paths.filter(|path| differs_from_manifest(path, &manifest, &request.object, sent_entry)).collect()
     };
     let note = join(changed_paths);
-    if !note.is_empty() && annotation_excess(answer, CHANGED_FORM.len() + note.len()).is_none() {
+    if !note.is_empty() && annotation_bytes_over_limit(answer, CHANGED_FORM.len() + note.len()).is_none() {
         annotate(answer, CHANGED_FORM, Some(&note));
     }
 }

@@ -24,12 +24,12 @@ const MAX_CRD_NAMES_PER_CONDITION: usize = 350;
 const WRITES: [&str; 2] = ["CREATE", "UPDATE"];
 
 /// The JSON that the chart's templates read: the webhooks, and the lists of resources for its RBAC rules.
-pub fn for_chart(pack: &Pack) -> Value {
+pub fn chart_config(pack: &Pack) -> Value {
     let (replaced, not_replaced): (Vec<_>, Vec<_>) =
         pack.kinds().partition(|kind| pack.succession_from(kind).is_some());
     let successors: Vec<_> = pack.successions().map(|succession| succession.new).collect();
-    let versioned: Vec<_> = pack.versioned().map(|(kind, _)| kind).collect();
-    let in_place: Vec<_> = pack.in_place().collect();
+    let versioned: Vec<_> = pack.kinds_with_new_version().map(|(kind, _)| kind).collect();
+    let in_place: Vec<_> = pack.kinds_changed_in_place().collect();
 
     let mut mutating_by_kind = Vec::new();
     let mut validating_by_kind = Vec::new();

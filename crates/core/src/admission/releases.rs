@@ -8,7 +8,7 @@
 
 use serde_json::Value;
 
-use super::known::{Admission, ClusterCache, FreshReads};
+use super::known::{AdmissionContext, ClusterCache, FreshReads};
 use super::review::{Request, Verdict};
 use crate::base::{Location, Object, Versioned, join};
 use crate::handover::{Link, Revision, helm_release, is_forwarding, unsent_changes};
@@ -16,7 +16,7 @@ use crate::rules::{Pack, Succession};
 
 /// Denies the record if it certainly changes a value that Helm would not send, and warns if it possibly does. The
 /// answer names fields but no values, because anyone who may write a Secret can get it.
-pub fn review(admission: &Admission<'_>, fresh: &FreshReads, request: &Request) -> Verdict {
+pub fn review(admission: &AdmissionContext<'_>, fresh: &FreshReads, request: &Request) -> Verdict {
     let pack = admission.pack;
     // Decoding the record is costly, and most releases have no alias.
     let mut candidates = aliases_in_release(pack, admission.cache, request).peekable();
@@ -66,7 +66,7 @@ pub fn aliases_in_release<'a>(
     let release = request.object.label("name").unwrap_or_default();
     pack.successions().flat_map(move |succession| {
         cache
-            .of(succession.old)
+            .objects_of(succession.old)
             .filter(move |alias| is_in_release(alias, release) && is_forwarding(alias))
             .map(move |alias| (succession, alias))
     })

@@ -61,7 +61,7 @@ pub enum Operation {
 
 impl Request {
     /// The object that the request is about. A deletion has only the stored one.
-    pub fn subject(&self) -> &Value {
+    pub fn reviewed_object(&self) -> &Value {
         if self.operation == Operation::Delete { &self.old_object } else { &self.object }
     }
 
@@ -97,14 +97,14 @@ impl Verdict {
 
     /// The answer when the caches may be stale. As if the server were down, mutation changes nothing and validation
     /// refuses.
-    pub fn for_stale_view(hook: Hook, request: &Request) -> Self {
+    pub fn for_stale_cache(hook: Hook, request: &Request) -> Self {
         // An object of the core group is a Helm release record, whose webhook also fails open.
-        if hook == Hook::Mutate || request.subject().group().is_empty() {
+        if hook == Hook::Mutate || request.reviewed_object().group().is_empty() {
             return Self::default();
         }
         Self::deny(format!(
             "{}: the webhook cannot reach the API server to confirm its view of the cluster. Try again.",
-            request.subject().key()
+            request.reviewed_object().key()
         ))
     }
 
@@ -143,7 +143,7 @@ pub struct Answer<'a> {
 }
 
 impl Answer<'_> {
-    pub fn patches(&self) -> bool {
+    pub fn has_patch(&self) -> bool {
         self.response.patch.is_some()
     }
 }

@@ -8,7 +8,7 @@
 
 use serde_json::{Value, json};
 
-use crate::base::{FieldPath, ManagedFields, Method, Object, Source, inline_str, join};
+use crate::base::{FieldPath, ManagedFields, Method, Object, Source, escaped_scalar, join};
 use crate::change::{FieldChange, Form, SchemaEffect, Side};
 use crate::engine::{Target, convert, convert_stored, sends_old_field};
 use crate::findings::registry::STILL_DECLARED;
@@ -16,7 +16,7 @@ use crate::findings::{Finding, Topic};
 use crate::rules::{Kind, Pack};
 
 /// One finding for each field that a source still sends in its old form, which the new provider does not accept.
-pub fn findings(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Finding> {
+pub fn old_form_findings(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Finding> {
     // If converting the last applied manifest gives a finding at a field, the manifest has that field's old form.
     let last_applied_findings = convert(pack, &object.last_applied(), &[]).findings;
     let mut findings = Vec::new();
@@ -30,9 +30,12 @@ pub fn findings(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Finding> {
             continue;
         }
         let message = format!("{path} is still declared in its old form by {}.", join(&names));
-        let topic = if change.changes_type() { Topic::StillDeclared } else { Topic::StillSet };
+        let topic =
+            if change.changes_type() { Topic::SourceSendsOldType } else { Topic::SourceSetsRemovedField };
         findings.push(
-            STILL_DECLARED.finding(path.fixed_prefix(), message, fix_for_old_form(change)).with_topic(topic),
+            STILL_DECLARED
+                .finding(path.location_before_list(), message, fix_for_old_form(change))
+                .with_topic(topic),
         );
     }
     findings
@@ -78,7 +81,7 @@ pub fn new_form_findings(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Findin
         }
         let message = format!("{path} is still declared in its new form by {}.", join(&names));
         let fix = "It is converted back while the webhook runs. Revert the source before `finish`.";
-        findings.push(STILL_DECLARED.finding(path.fixed_prefix(), message, fix));
+        findings.push(STILL_DECLARED.finding(path.location_before_list(), message, fix));
     }
     findings
 }
@@ -107,7 +110,7 @@ fn sender_names<'a>(
     senders: impl Iterator<Item = ManagedFields<'a>>,
     last_applied_findings: &[Finding],
 ) -> Vec<String> {
-    let mut names: Vec<_> = senders.map(|entry| inline_str(entry.manager)).collect();
+    let mut names: Vec<_> = senders.map(|entry| escaped_scalar(entry.manager)).collect();
     if last_applied_findings.iter().any(|finding| finding.path.pattern() == *path) {
         names.push("the manifest last applied with kubectl".to_owned());
     }
@@ -126,12 +129,12 @@ fn sends_form_of(side: Side, change: FieldChange<'_>, object: &Value, entry: Man
     // An empty map has no members to own either, so only a filled value shows that it was sent as a whole.
     let is_filled = change
         .old
-        .fixed_prefix()
+        .location_before_list()
         .get(object)
         .is_some_and(|value| *value != json!({}) && *value != json!([{}]));
     let owns_whole = is_filled && !owns_members;
     // Set if the new field holds one object: whether as a plain object or as a list of one.
-    let new_single_object_form = change.block_form();
+    let new_single_object_form = change.single_object_form();
     match (side, new_single_object_form, change.schema_effect()) {
         // The new form is an object. So a list is an old form, and so is a map with a key in its old spelling.
         (Side::Before, Some(Form::Object), _) => {

@@ -31,7 +31,7 @@ impl<'a> Subject<'a> {
         if request.dry_run && request.field_manager() == PROBE {
             return Self::Probe;
         }
-        let object = request.subject();
+        let object = request.reviewed_object();
         match (object.group(), object.kind()) {
             ("pkg.crossplane.io", "Provider") => Self::Provider,
             ("apiextensions.k8s.io", "CustomResourceDefinition") => {

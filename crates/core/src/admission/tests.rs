@@ -3,7 +3,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::bridge::Crd;
+use crate::bridge::CrdSummary;
 use crate::change::Side;
 use crate::engine::tests::PACK;
 use crate::engine::tests::generate::{seeded, surviving_object};
@@ -12,26 +12,26 @@ use crate::engine::{Target, convert, convert_stored};
 /// The answer's refusal, or the request's object with the answer's patch applied, as the API server does it.
 fn admit(request: &Value) -> Result<Value, String> {
     let mut known = ClusterCache::default();
-    let crd = Crd {
+    let crd = CrdSummary {
         uid: String::new(),
         generation: None,
         target: Target::All(Side::After),
         side: Side::After,
         follows_others: false,
-        is_view: false,
+        is_stored_in_other_version: false,
         outdated_field: None,
-        unexpected: Vec::new(),
+        fields_without_rule: Vec::new(),
         is_fully_bridged: true,
-        is_widened: true,
+        is_partly_or_fully_bridged: true,
         is_terminating: false,
         is_stand_in: false,
-        observed: Vec::new(),
-        settable: Vec::new(),
+        at_provider_fields: Vec::new(),
+        for_provider_fields: Vec::new(),
     };
     known.crds.set(PACK.kind_of(&request["object"]).unwrap(), Some(crd));
     let mut object = request["object"].clone();
     let request: Request = serde_json::from_str(&request.to_string()).unwrap();
-    let admission = Admission {
+    let admission = AdmissionContext {
         pack: &PACK,
         cache: &known,
         removed_fields: RemovedFields::Convert,

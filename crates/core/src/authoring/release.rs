@@ -17,7 +17,7 @@ use crate::rules::{Kind, Pack};
 #[derive(Default)]
 pub struct Release {
     crds: BTreeMap<String, Value>,
-    /// The names of the CRDs that `narrow` removed because the user does not use them.
+    /// The names of the CRDs that `remove_unused_crds` removed because the user does not use them.
     unused_crds: BTreeSet<String>,
 }
 
@@ -50,7 +50,7 @@ impl Release {
     }
 
     /// Removes from this release, and from `next`, each CRD of this release for which `is_used` is false.
-    pub fn narrow(&mut self, next: &mut Self, is_used: impl Fn(&Kind) -> bool) {
+    pub fn remove_unused_crds(&mut self, next: &mut Self, is_used: impl Fn(&Kind) -> bool) {
         let is_unused = |crd: &Value| !served_kinds(crd).any(|kind| is_used(&kind));
         for (name, _) in self.crds.extract_if(.., |_, crd| is_unused(crd)) {
             self.unused_crds.insert(name);
@@ -58,7 +58,7 @@ impl Release {
         next.crds.retain(|name, _| !self.unused_crds.contains(name));
     }
 
-    pub(super) fn leaves_out(&self, crd: &str) -> bool {
+    pub(super) fn is_removed_as_unused(&self, crd: &str) -> bool {
         self.unused_crds.contains(crd)
     }
 
@@ -84,8 +84,10 @@ impl Release {
     }
 
     /// The pack, adjusted to write each single-object field as this release has it: as a list or as an object.
-    pub fn pack_with_its_forms<'a>(&self, pack: &'a Pack) -> Cow<'a, Pack> {
-        pack.with_forms(|kind, path| Form::of(schema_at(self.schema(kind, &kind.version)?, path)))
+    pub fn adapt_pack_to_crds<'a>(&self, pack: &'a Pack) -> Cow<'a, Pack> {
+        pack.adapted_to_schema_forms(|kind, path| {
+            Form::of(schema_at(self.schema(kind, &kind.version)?, path))
+        })
     }
 
     /// The API version in this release that users of `kind`, a version in `old`, end up on. None if the kind is gone.

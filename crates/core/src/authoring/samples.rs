@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use crate::base::{FieldPath, items};
 use crate::change::values::{Member, MemberType, OldShape, Reshape};
 use crate::change::{FieldChange, Form, Rebuild, ValueConversion};
-use crate::openapi::node::{properties, requirements};
+use crate::openapi::node::{properties, required_fields};
 use crate::openapi::schema_at;
 use crate::rules::{Kind, Pack};
 
@@ -32,7 +32,7 @@ impl<'a> Sampler<'a> {
         let mut changes: HashMap<_, Vec<_>> = HashMap::new();
         let mut always_set = Vec::new();
         let mut never_set = HashSet::new();
-        for change in pack.fields_of(kind) {
+        for change in pack.field_changes(kind) {
             for path in [change.old].into_iter().chain(change.destination()) {
                 changes.entry(path).or_default().push(change);
             }
@@ -42,7 +42,7 @@ impl<'a> Sampler<'a> {
             let needs_a_person =
                 change.is_secret() || change.retype().is_some_and(|retype| retype.instead.is_some());
             if needs_a_person && !change.old.in_status() {
-                never_set.insert(change.old.without_entry());
+                never_set.insert(change.old.without_trailing_each());
             }
             if let Some(new) = change.destination() {
                 // The new field may be required, and only the old one can fill it.
@@ -112,7 +112,7 @@ impl Generator<'_> {
     fn generate_object(&mut self, schema: &Value, path: &FieldPath) -> Value {
         // `required` is a stack: this schema's requirements apply only until its object is generated.
         let outer_requirement_count = self.required.len();
-        self.required.extend(requirements(schema, path));
+        self.required.extend(required_fields(schema, path));
         let mut members = Map::new();
         for (key, field_schema) in properties(schema) {
             let field_path = path.key(key);

@@ -16,7 +16,7 @@ pub struct Usage {
 
 impl Usage {
     /// An empty record, which searches text only for the API groups of `kinds`.
-    pub fn among(kinds: impl Iterator<Item = Kind>) -> Self {
+    pub fn for_groups_of(kinds: impl Iterator<Item = Kind>) -> Self {
         Self { groups: kinds.map(|kind| kind.group).collect(), seen: HashSet::new() }
     }
 

@@ -21,8 +21,8 @@ use crate::base::{FieldPath, Location, Object, join, one_line};
 use crate::change::{FieldChange, KindChange, Rule, SchemaEffect, ValueConversion};
 use crate::engine::convert;
 use crate::openapi::{
-    Break, Misfit, answers, field_at, is_covered, is_covered_by_rule, misfits, outermost, pack_entry_for,
-    schema_at,
+    Break, Misfit, is_covered, is_covered_by_rule, misfits, outermost_breaks, pack_entry_for,
+    rule_describes_break, schema_at, schema_at_loosely,
 };
 use crate::rules::{Fate, Kind, Pack, Waiver};
 
@@ -73,7 +73,7 @@ struct Upgrade<'a> {
 
 pub fn verify(pack: &Pack, old: &Release, new: &Release) -> Verification {
     // Make the pack write each single-object field as the new release has it: as a list or as an object.
-    let pack = &*new.pack_with_its_forms(pack);
+    let pack = &*new.adapt_pack_to_crds(pack);
     let breaks = compare(old, new, Some(pack)).breaks;
     let mut result = Verification { changes: breaks.len(), ..Verification::default() };
 
@@ -94,10 +94,10 @@ pub fn verify(pack: &Pack, old: &Release, new: &Release) -> Verification {
             .any(|(kind, kind_breaks)| has_break_of_previous_upgrade(pack, kind, kind_breaks));
     let new_kinds = new.kinds().collect();
     let upgrade = Upgrade { pack, old, new, new_kinds, breaks_by_kind, old_is_two_releases_behind };
-    for kind in pack.kinds().filter(|kind| !old.leaves_out(&kind.crd_name())) {
+    for kind in pack.kinds().filter(|kind| !old.is_removed_as_unused(&kind.crd_name())) {
         result.check_kind(&upgrade, kind);
     }
-    for waiver in pack.waivers.iter().filter(|waiver| !old.leaves_out(&waiver.crd)) {
+    for waiver in pack.waivers.iter().filter(|waiver| !old.is_removed_as_unused(&waiver.crd)) {
         result.check_waiver(pack, waiver, &breaks);
     }
     result
@@ -109,7 +109,7 @@ fn has_break_of_previous_upgrade(pack: &Pack, kind: &Kind, breaks: &[Break]) -> 
 }
 
 fn matches_a_break(rule: &Rule, breaks: &[Break]) -> bool {
-    breaks.iter().any(|breakage| answers(rule, breakage))
+    breaks.iter().any(|breakage| rule_describes_break(rule, breakage))
 }
 
 impl Upgrade<'_> {
@@ -156,15 +156,16 @@ impl Upgrade<'_> {
         let id = &rule.id;
         let matches_nothing = || format!("the rule {id} matches nothing");
         // A `block` rule declares a new field, which is no break. It matches if the new schema has that field.
-        if let Some(block) =
-            rule.fields().find(|change| matches!(change.schema_effect(), SchemaEffect::Wrapping))
+        if let Some(block) = rule
+            .field_changes()
+            .find(|change| matches!(change.schema_effect(), SchemaEffect::AddedSingleObject))
         {
             return schema_at(new_schema, block.old).is_null().then(matches_nothing);
         }
 
         // A rule has one change for each section, such as `spec.forProvider`. Split them by whether the old schema has
         // the field there. A field that a preceding rule fills, or that a `require` rule demands, counts as present.
-        let (in_old_schema, not_in_old_schema): (Vec<_>, Vec<_>) = rule.fields().partition(|change| {
+        let (in_old_schema, not_in_old_schema): (Vec<_>, Vec<_>) = rule.field_changes().partition(|change| {
             !schema_at(old_schema, change.old).is_null()
                 || is_filled_by_preceding_move(pack, kind, *change)
                 || matches!(change.schema_effect(), SchemaEffect::Required)
@@ -186,7 +187,7 @@ impl Upgrade<'_> {
         for change in in_old_schema {
             let path = change.old;
             if let SchemaEffect::Limits(limits) = change.schema_effect()
-                && !limits.are_those_of(field_at(new_schema, path))
+                && !limits.equal_limits_in_schema(schema_at_loosely(new_schema, path))
             {
                 return Some(format!(
                     "the rule {id} has other limits in `unless` than the new schema has at {path}"
@@ -199,7 +200,7 @@ impl Upgrade<'_> {
 
 /// Whether a rule that runs before `change` moves a value to the change's field, or to a parent of that field.
 fn is_filled_by_preceding_move(pack: &Pack, kind: &Kind, change: FieldChange<'_>) -> bool {
-    let preceding_changes = pack.fields_of(kind).take_while(|other| other.rule.id != change.rule.id);
+    let preceding_changes = pack.field_changes(kind).take_while(|other| other.rule.id != change.rule.id);
     preceding_changes
         .filter_map(FieldChange::destination)
         .any(|destination| change.old.is_within(destination))
@@ -207,7 +208,7 @@ fn is_filled_by_preceding_move(pack: &Pack, kind: &Kind, change: FieldChange<'_>
 
 /// Whether another rule moves the change's field away, or a parent of that field.
 fn is_moved_by_another_rule(pack: &Pack, kind: &Kind, change: FieldChange<'_>) -> bool {
-    pack.fields_of(kind).any(|other| {
+    pack.field_changes(kind).any(|other| {
         other.rule.id != change.rule.id && other.destination().is_some() && change.old.is_within(other.old)
     })
 }
@@ -227,7 +228,7 @@ fn is_hidden_from_diff(pack: &Pack, kind: &Kind, change: FieldChange<'_>) -> boo
 /// Whether a rule already covers this misfit (a schema violation at `path`), by asking the user to deal with the field.
 /// The misfit is then no fault of the pack.
 fn is_reported_by_a_rule(pack: &Pack, kind: &Kind, path: &FieldPath, misfit: Misfit) -> bool {
-    pack.fields_of(kind).any(|change| {
+    pack.field_changes(kind).any(|change| {
         let is_missing = misfit == Misfit::Missing && change.old.keys().eq(path.keys());
         match change.conversion {
             ValueConversion::Require(require) => {
@@ -235,7 +236,7 @@ fn is_reported_by_a_rule(pack: &Pack, kind: &Kind, path: &FieldPath, misfit: Mis
             }
             // Only a person can convert this field, so the sampler omits it.
             ValueConversion::Retype(retype) => is_missing && retype.instead.is_some(),
-            _ => change.only_stops() && path.is_loosely_within(change.old),
+            _ => change.only_asks_for_acceptance() && path.is_loosely_within(change.old),
         }
     })
 }
@@ -299,7 +300,9 @@ impl Verification {
             return;
         }
         let mut consequences = Vec::new();
-        for breakage in outermost(&waived_breaks).filter(|breakage| !is_covered_by_rule(pack, breakage)) {
+        for breakage in
+            outermost_breaks(&waived_breaks).filter(|breakage| !is_covered_by_rule(pack, breakage))
+        {
             let consequence = waivers::consequence(breakage);
             if waivers::is_unwaivable(breakage) {
                 let message =

@@ -22,14 +22,14 @@ pub use self::delivery::{
 };
 pub use self::metadata::{ManagedFields, Owner};
 pub use self::object::{
-    LAST_APPLIED, Object, ObjectKey, annotate, annotation_at, group_of, items, non_empty_text, text,
+    LAST_APPLIED, Object, ObjectKey, annotate, annotation_location, group_of, items, non_empty_text, text,
 };
 pub use self::path::{FieldPath, Location, Part, Segment};
-pub use self::sensitive::{is_sensitive, is_sensitive_at, without_quoted_values};
-pub use self::size::{annotation_excess, json_bytes};
+pub use self::sensitive::{is_sensitive, is_sensitive_at, redact_api_error};
+pub use self::size::{annotation_bytes_over_limit, json_bytes};
 pub use self::text::{
-    hiding_sensitive, inline, inline_or_hidden, inline_str, is_keyword, join, nearest, one_line,
-    without_values_of,
+    escaped_scalar, inline, inline_or_hidden, is_yaml_keyword, join, nearest, one_line, redact_values_of,
+    with_sensitive_hidden,
 };
-pub use self::versioned::{Unreadable, Versioned};
+pub use self::versioned::{UnreadableMark, Versioned};
 pub use self::write::{Write, merge_patch, without_removals};

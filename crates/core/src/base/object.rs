@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::metadata::{ManagedFields, Owner};
 use super::path::{FieldPath, Location};
-use super::text::inline_str;
+use super::text::escaped_scalar;
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -46,7 +46,7 @@ pub fn group_of(api_version: &str) -> &str {
 
 impl fmt::Display for ObjectKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {:?}", inline_str(&self.kind), self.name)
+        write!(f, "{} {:?}", escaped_scalar(&self.kind), self.name)
     }
 }
 
@@ -159,11 +159,11 @@ pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-pub fn annotation_at(key: &str) -> Location {
+pub fn annotation_location(key: &str) -> Location {
     Location::from_keys(&["metadata", "annotations", key])
 }
 
 /// Sets an annotation, or removes it when there is no `value`.
 pub fn annotate(object: &mut Value, key: &str, value: Option<&str>) {
-    annotation_at(key).assign(object, value.map(Value::from));
+    annotation_location(key).assign(object, value.map(Value::from));
 }

@@ -57,7 +57,7 @@ impl FieldPath {
     }
 
     /// The path without any trailing `[]`: `a[].b[]` gives `a[].b`.
-    pub fn without_entry(&self) -> Self {
+    pub fn without_trailing_each(&self) -> Self {
         self.ancestors().find(|path| path.segments().last() != Some(&Segment::Each)).unwrap_or_default()
     }
 
@@ -85,7 +85,7 @@ impl FieldPath {
     }
 
     /// The longest common prefix.
-    pub fn shared_with(&self, other: &Self) -> Self {
+    pub fn common_prefix(&self, other: &Self) -> Self {
         let pairs = self.segments().iter().zip(other.segments());
         let shared_length = pairs.take_while(|(ours, theirs)| ours == theirs).count();
         Self(self.segments()[..shared_length].to_vec())
@@ -113,7 +113,7 @@ impl FieldPath {
 
     /// This path as a [`Location`], cut before its first list: `a.b[].c` gives `a.b`. A path with no list is kept
     /// whole.
-    pub fn fixed_prefix(&self) -> Location {
+    pub fn location_before_list(&self) -> Location {
         self.with_indices(&[])
     }
 
@@ -257,7 +257,7 @@ pub struct Location(Vec<Part>);
 
 impl Location {
     pub fn from_keys(keys: &[&str]) -> Self {
-        FieldPath::from_keys(keys).fixed_prefix()
+        FieldPath::from_keys(keys).location_before_list()
     }
 
     pub fn parts(&self) -> &[Part] {

@@ -38,7 +38,7 @@ const SENSITIVE_SUFFIXES: [&str; 20] = [
 /// line needs no access to the pack.
 static REGISTERED_NAMES: RwLock<BTreeSet<String>> = RwLock::new(BTreeSet::new());
 
-pub fn declare(name: &str) {
+pub fn register_sensitive_name(name: &str) {
     REGISTERED_NAMES.write().unwrap_or_else(PoisonError::into_inner).insert(name.to_owned());
 }
 
@@ -56,7 +56,7 @@ pub fn is_sensitive_at(at: &Location) -> bool {
 
 /// Hides the values that an API server's error message quotes, each of which can be the whole object: `Invalid value:
 /// 7: too low` becomes `Invalid value: <hidden>: too low`.
-pub fn without_quoted_values(message: &str) -> String {
+pub fn redact_api_error(message: &str) -> String {
     const LEAD_INS: [&str; 5] =
         ["Invalid value: ", "Unsupported value: ", "Duplicate value: ", "Not found: ", ", got "];
     let mut values = Vec::new();
@@ -67,11 +67,11 @@ pub fn without_quoted_values(message: &str) -> String {
         }
     }
     values.sort_by_key(|value| value.start);
-    hide(message, 0..message.len(), &values)
+    redacted_excerpt(message, 0..message.len(), &values)
 }
 
 /// The byte ranges of the values of sensitive fields in one line of YAML, JSON, HCL or code.
-pub fn values_in(line: &str) -> Vec<Range<usize>> {
+pub fn sensitive_value_ranges(line: &str) -> Vec<Range<usize>> {
     let mut values: Vec<Range<usize>> = Vec::new();
     let first_bracket = line.find(['{', '[', '(']).unwrap_or(line.len());
     let patches_sensitive_field = has_sensitive_patch_path(line);
@@ -116,7 +116,7 @@ fn has_sensitive_patch_path(line: &str) -> bool {
 
 /// The byte range `excerpt` of `text`, with [`HIDDEN`] in place of each range in `values`. The ranges must be sorted by
 /// their start. They may overlap, and may start before the excerpt or end after it.
-pub fn hide(text: &str, excerpt: Range<usize>, values: &[Range<usize>]) -> String {
+pub fn redacted_excerpt(text: &str, excerpt: Range<usize>, values: &[Range<usize>]) -> String {
     let mut result = String::new();
     // The text before this position has been copied or hidden.
     let mut position = excerpt.start;
@@ -165,7 +165,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::base::without_values_of;
+    use crate::base::redact_values_of;
 
     #[test]
     fn a_line_keeps_everything_but_its_sensitive_values() {
@@ -186,7 +186,7 @@ mod tests {
                 "{metadata: {}, passwordSecretRef: {key: a}, password:",
             ),
         ] {
-            assert_eq!(hide(line, 0..line.len(), &values_in(line)), shown);
+            assert_eq!(redacted_excerpt(line, 0..line.len(), &sensitive_value_ranges(line)), shown);
         }
     }
 
@@ -203,12 +203,12 @@ mod tests {
             ),
             (".spec.x: expected list, got &{map[k:v]}", ".spec.x: expected list, got <hidden>"),
         ] {
-            assert_eq!(without_quoted_values(message), shown);
+            assert_eq!(redact_api_error(message), shown);
         }
         let object =
             json!({"spec": {"label": "shop", "content": "a\"b\nc", "users": [{"password": "hunter2"}]}});
         assert_eq!(
-            without_values_of(&object, r#"shop: hunter2 is weak, and so is "a\"b\nc""#),
+            redact_values_of(&object, r#"shop: hunter2 is weak, and so is "a\"b\nc""#),
             r#"shop: <hidden> is weak, and so is "<hidden>""#
         );
     }

@@ -29,7 +29,7 @@ pub fn json_bytes(value: &Value) -> usize {
 }
 
 /// By how many bytes the object's annotations, plus `extra_bytes`, would be over the limit. None if they fit.
-pub fn annotation_excess(object: &Value, extra_bytes: usize) -> Option<usize> {
+pub fn annotation_bytes_over_limit(object: &Value, extra_bytes: usize) -> Option<usize> {
     let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
     let stored_bytes: usize = annotations.map(|(key, value)| key.len() + text(value).len()).sum();
     let total_bytes = stored_bytes + extra_bytes;

@@ -28,7 +28,7 @@ pub fn inline_or_hidden(is_sensitive: bool, value: &Value) -> String {
 
 /// The string as a YAML scalar for a message: quoted if it needs that, with control characters escaped, and cut if
 /// long.
-pub fn inline_str(text: &str) -> String {
+pub fn escaped_scalar(text: &str) -> String {
     inline(&Value::from(text))
 }
 
@@ -57,7 +57,7 @@ fn write_flow(line: &mut String, value: &Value) {
 fn write_scalar(line: &mut String, text: &str) {
     let needs_no_quotes = text.starts_with(|c: char| c.is_ascii_alphabetic())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
-        && !is_keyword(text);
+        && !is_yaml_keyword(text);
     if needs_no_quotes {
         line.push_str(text);
     } else {
@@ -67,7 +67,7 @@ fn write_scalar(line: &mut String, text: &str) {
 }
 
 /// Whether YAML 1.1, which kubectl reads, takes this unquoted word for a boolean or null.
-pub fn is_keyword(text: &str) -> bool {
+pub fn is_yaml_keyword(text: &str) -> bool {
     ["y", "n", "yes", "no", "on", "off", "true", "false", "null"]
         .iter()
         .any(|word| word.eq_ignore_ascii_case(text))
@@ -92,7 +92,7 @@ pub fn one_line(text: &str) -> String {
 
 /// Hides each sensitive string of `object` that appears in `message`, plain or JSON-escaped. This is for messages that
 /// another program wrote.
-pub fn without_values_of(object: &Value, message: &str) -> String {
+pub fn redact_values_of(object: &Value, message: &str) -> String {
     let mut secrets = Vec::new();
     let in_sensitive_field = false;
     collect_sensitive_strings(object, in_sensitive_field, &mut secrets);
@@ -128,17 +128,18 @@ fn collect_sensitive_strings<'a>(value: &'a Value, in_sensitive_field: bool, sec
 }
 
 /// The value with [`HIDDEN`] in place of each sensitive member.
-pub fn hiding_sensitive(value: &Value) -> Value {
+pub fn with_sensitive_hidden(value: &Value) -> Value {
     match value {
         Value::Object(members) => {
             let mut redacted = Map::new();
             for (key, member) in members {
-                let shown = if is_sensitive(key) { Value::from(HIDDEN) } else { hiding_sensitive(member) };
+                let shown =
+                    if is_sensitive(key) { Value::from(HIDDEN) } else { with_sensitive_hidden(member) };
                 redacted.insert(key.clone(), shown);
             }
             Value::Object(redacted)
         }
-        Value::Array(entries) => entries.iter().map(hiding_sensitive).collect(),
+        Value::Array(entries) => entries.iter().map(with_sensitive_hidden).collect(),
         _ => value.clone(),
     }
 }

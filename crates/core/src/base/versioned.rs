@@ -10,7 +10,7 @@ use super::object::Object;
 /// A mark that is malformed, or has another format version.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{name} cannot be read: {cause}")]
-pub struct Unreadable {
+pub struct UnreadableMark {
     pub name: &'static str,
     cause: String,
 }
@@ -20,8 +20,8 @@ pub trait Versioned: Serialize + DeserializeOwned {
     const NAME: &'static str;
     const VERSION: u64 = 1;
 
-    fn decode(text: &str) -> Result<Self, Unreadable> {
-        let unreadable = |cause: String| Unreadable { name: Self::NAME, cause };
+    fn decode(text: &str) -> Result<Self, UnreadableMark> {
+        let unreadable = |cause: String| UnreadableMark { name: Self::NAME, cause };
         let record: Value = serde_json::from_str(text).map_err(|error| unreadable(error.to_string()))?;
         if record["version"] != Self::VERSION {
             let stored_version = &record["version"];
@@ -47,7 +47,7 @@ pub trait Versioned: Serialize + DeserializeOwned {
     }
 
     /// The record in the object's annotation, if it has one.
-    fn on(object: &Value) -> Result<Option<Self>, Unreadable> {
+    fn on(object: &Value) -> Result<Option<Self>, UnreadableMark> {
         object.annotation(Self::NAME).map(Self::decode).transpose()
     }
 }

@@ -14,7 +14,7 @@ pub enum Write {
     Patch(Value, Value),
     PatchStatus(Value, Value),
     /// JSON Patch operations, for an object that changes too often for a version check. Only its UID has to match.
-    Amend(Value, Vec<Value>),
+    JsonPatch(Value, Vec<Value>),
     Delete(Value),
 }
 
@@ -28,7 +28,7 @@ impl Write {
             Self::Create(object)
             | Self::Patch(object, _)
             | Self::PatchStatus(object, _)
-            | Self::Amend(object, _)
+            | Self::JsonPatch(object, _)
             | Self::Delete(object) => object,
         }
     }

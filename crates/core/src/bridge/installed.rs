@@ -17,16 +17,19 @@ use super::mark::{is_reset_when_omitted, unbridged, uncovered_fields};
 use super::side::side_of;
 use super::widen::bridged;
 use crate::base::names::STAND_IN;
-use crate::base::{FieldPath, Object, Unreadable};
+use crate::base::{FieldPath, Object, UnreadableMark};
 use crate::change::{FieldChange, Form, SchemaEffect, Section, Side};
 use crate::engine::{FieldSchema, Target};
-use crate::openapi::{Versions, field_at, pack_entry_for, property_names, root, schema_at, storage_version};
+use crate::openapi::{
+    VersionSchemas, pack_entry_for, property_names, schema_at, schema_at_loosely, storage_version,
+    version_schema,
+};
 use crate::rules::{Fate, Kind, Pack, Succession};
 
 /// A summary of one CRD, for one API version.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent facts, not one state")]
-pub struct Crd {
+pub struct CrdSummary {
     pub uid: String,
     pub generation: Option<u64>,
     /// The side of each changed field. Objects are converted to match it.
@@ -36,30 +39,30 @@ pub struct Crd {
     /// The schema can be the same before and after the upgrade, so `Crds::side` decides from the other CRDs.
     pub follows_others: bool,
     /// The CRD stores its objects in another API version that has its own rules, so they are converted there.
-    pub is_view: bool,
+    pub is_stored_in_other_version: bool,
     /// A field that the previous upgrade removes. It shows that the installed release is too old for this pack.
     pub outdated_field: Option<FieldPath>,
     /// Fields whose schema is neither the old nor the new form. No rule touches them.
-    pub unexpected: Vec<FieldPath>,
+    pub fields_without_rule: Vec<FieldPath>,
     /// The CRD has the whole bridge, or needs none.
     pub is_fully_bridged: bool,
     /// The CRD has at least a part of the bridge.
-    pub is_widened: bool,
+    pub is_partly_or_fully_bridged: bool,
     pub is_terminating: bool,
     /// We created this CRD for a replaced kind, because the cluster never had the provider's own.
     pub is_stand_in: bool,
     /// The properties under `status.atProvider`. Empty when any is allowed.
-    pub observed: Vec<String>,
+    pub at_provider_fields: Vec<String>,
     /// The properties under `spec.forProvider`.
-    pub settable: Vec<String>,
+    pub for_provider_fields: Vec<String>,
 }
 
-impl Crd {
+impl CrdSummary {
     /// Finds the side of each changed field in the provider's own schema, and from those the side of the CRD. Fails if
     /// the CRD has a bridge record that this release cannot read.
-    pub fn read(pack: &Pack, kind: &Kind, crd: &Value) -> Result<Self, Unreadable> {
+    pub fn read(pack: &Pack, kind: &Kind, crd: &Value) -> Result<Self, UnreadableMark> {
         let original = unbridged(crd)?;
-        let schema = root(&original, kind);
+        let schema = version_schema(&original, kind);
         let fields = FieldSides::read(pack, kind, schema);
         let outdated = outdated_field(pack, kind, schema);
         let CrdSide { side, follows_others } = CrdSide::read(pack, kind, crd, &fields, outdated.is_some());
@@ -86,16 +89,16 @@ impl Crd {
             generation: crd["metadata"]["generation"].as_u64(),
             side,
             follows_others,
-            is_view: is_stored_in_another_version(pack, kind, crd),
+            is_stored_in_other_version: is_stored_in_another_version(pack, kind, crd),
             outdated_field: outdated,
             target: Target::Fields(by_path),
-            unexpected,
+            fields_without_rule: unexpected,
             is_fully_bridged: bridged(pack, kind, crd)? == *crd,
-            is_widened: original != *crd,
+            is_partly_or_fully_bridged: original != *crd,
             is_terminating: crd.is_deleting(),
             is_stand_in: crd.annotation(STAND_IN).is_some(),
-            observed: property_names(schema_at(schema, &Section::Observed.path())),
-            settable: property_names(schema_at(schema, &Section::Desired.path())),
+            at_provider_fields: property_names(schema_at(schema, &Section::AtProvider.path())),
+            for_provider_fields: property_names(schema_at(schema, &Section::ForProvider.path())),
         })
     }
 }
@@ -120,7 +123,7 @@ impl FieldSides {
         if !matches!(pack.fate(kind), Fate::InPlace) {
             return fields;
         }
-        for change in pack.fields_of(kind) {
+        for change in pack.field_changes(kind) {
             let path = change.old;
             let side = side_of(pack, kind, change, provider_schema);
             fields.shows_old_provider |= proves_old_provider(change, side);
@@ -129,7 +132,7 @@ impl FieldSides {
                     fields.by_path.entry(path.clone()).or_insert(field_schema(change, side, provider_schema));
                 }
                 // The rule only asks the user to accept a value, so the schema need not show a change.
-                None if change.only_stops() => fields.side_not_visible.push(path.clone()),
+                None if change.only_asks_for_acceptance() => fields.side_not_visible.push(path.clone()),
                 // A release before the rule's `since` may not have had the field yet.
                 None if change.rule.since.is_some() => {}
                 None => fields.unexpected.push(path.clone()),
@@ -144,7 +147,7 @@ fn proves_old_provider(change: FieldChange<'_>, side: Option<Side>) -> bool {
     if change.rule.since.is_some() {
         // The new provider is known to include this change, so the old form rules it out.
         side == Some(Side::Before)
-    } else if matches!(change.schema_effect(), SchemaEffect::Wrapping) {
+    } else if matches!(change.schema_effect(), SchemaEffect::AddedSingleObject) {
         // The rule is for an added field, which the new release may lack too. Its absence proves nothing.
         false
     } else {
@@ -156,12 +159,12 @@ fn proves_old_provider(change: FieldChange<'_>, side: Option<Side>) -> bool {
 fn field_schema(change: FieldChange<'_>, side: Side, provider_schema: &Value) -> FieldSchema {
     let schema = schema_at(provider_schema, change.old);
     let members = property_names(schema.get("items").unwrap_or(schema));
-    let may_be_list_or_object = side == Side::After && change.block_form().is_some();
+    let may_be_list_or_object = side == Side::After && change.single_object_form().is_some();
     let form = if may_be_list_or_object { Form::of(schema) } else { None };
     FieldSchema { side, members, form }
 }
 
-/// The side of a whole CRD. See the fields of the same names in [`Crd`].
+/// The side of a whole CRD. See the fields of the same names in [`CrdSummary`].
 struct CrdSide {
     side: Side,
     follows_others: bool,
@@ -206,23 +209,25 @@ fn outdated_field(pack: &Pack, kind: &Kind, provider_schema: &Value) -> Option<F
     let (earlier, _) = pack.earlier()?;
     let mut changes = earlier.bridged_fields(pack_entry_for(earlier, kind)?);
     changes
-        .find(|change| change.removes_old_field() && !field_at(provider_schema, change.old).is_null())
+        .find(|change| {
+            change.removes_old_field() && !schema_at_loosely(provider_schema, change.old).is_null()
+        })
         .map(|change| change.old.clone())
 }
 
 /// The pack's CRDs that a cluster has.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Crds {
-    by_kind: HashMap<Kind, Crd>,
-    versions: HashMap<Kind, Versions>,
+    by_kind: HashMap<Kind, CrdSummary>,
+    versions: HashMap<Kind, VersionSchemas>,
 }
 
 impl Crds {
-    pub fn get(&self, kind: &Kind) -> Option<&Crd> {
+    pub fn get(&self, kind: &Kind) -> Option<&CrdSummary> {
         self.by_kind.get(kind)
     }
 
-    pub fn set(&mut self, kind: &Kind, crd: Option<Crd>) {
+    pub fn set(&mut self, kind: &Kind, crd: Option<CrdSummary>) {
         match crd {
             Some(crd) => self.by_kind.insert(kind.clone(), crd),
             None => self.by_kind.remove(kind),
@@ -230,11 +235,11 @@ impl Crds {
     }
 
     /// Both schemas of a kind with a new version, once its CRD has them.
-    pub fn versions(&self, kind: &Kind) -> Option<&Versions> {
+    pub fn versions(&self, kind: &Kind) -> Option<&VersionSchemas> {
         self.versions.get(kind)
     }
 
-    pub fn set_versions(&mut self, kind: &Kind, versions: Option<Versions>) {
+    pub fn set_versions(&mut self, kind: &Kind, versions: Option<VersionSchemas>) {
         match versions {
             Some(versions) => self.versions.insert(kind.clone(), versions),
             None => self.versions.remove(kind),
@@ -243,21 +248,21 @@ impl Crds {
 
     /// The pack, adjusted to write each single-object field as a list of one or as an object, as these CRDs have it.
     pub fn pack_with_installed_forms<'a>(&self, pack: &'a Pack) -> Cow<'a, Pack> {
-        pack.with_forms(|kind, path| self.get(kind)?.target.form(path))
+        pack.adapted_to_schema_forms(|kind, path| self.get(kind)?.target.form(path))
     }
 
     /// Whether the provider that replaces the old kind is installed. The old kind's CRD stays after the upgrade, so
     /// only the new kind's CRD shows that.
-    pub fn has_replaced(&self, succession: Succession<'_>) -> bool {
+    pub fn is_successor_installed(&self, succession: Succession<'_>) -> bool {
         self.get(succession.new).is_some_and(|crd| crd.side == Side::After)
     }
 
     /// Whether the old or the new provider is installed for this kind. None if the kind's CRD is missing.
     pub fn side(&self, pack: &Pack, kind: &Kind) -> Option<Side> {
         let own = self.get(kind)?;
-        let proves_old = |crd: &Crd| !crd.follows_others && crd.side == Side::Before;
+        let proves_old = |crd: &CrdSummary| !crd.follows_others && crd.side == Side::Before;
         Some(match pack.succession_from(kind) {
-            Some(succession) if self.has_replaced(succession) => Side::After,
+            Some(succession) if self.is_successor_installed(succession) => Side::After,
             Some(_) => Side::Before,
             // The kind is not replaced. Use its own CRD if that is conclusive, or else any CRD that proves the old
             // provider.

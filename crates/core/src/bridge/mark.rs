@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::base::names::BRIDGE;
-use crate::base::{FieldPath, Unreadable, Versioned, text};
+use crate::base::{FieldPath, UnreadableMark, Versioned, text};
 use crate::change::{FieldChange, Form, Section};
-use crate::openapi::node::{PRESERVE, properties};
-use crate::openapi::root;
+use crate::openapi::node::{PRESERVE_UNKNOWN, properties};
+use crate::openapi::version_schema;
 use crate::rules::{Kind, Pack};
 
 /// Stored in the field's `title`, as in `linode-migrate/bridge {"took":{"type":"array"},"version":1}`. An annotation
@@ -28,7 +28,7 @@ impl Versioned for Mark {
 }
 
 impl Mark {
-    pub fn read(field: &Value) -> Result<Option<Self>, Unreadable> {
+    pub fn read(field: &Value) -> Result<Option<Self>, UnreadableMark> {
         match text(&field["title"]).strip_prefix(BRIDGE) {
             Some(record) => Self::decode(record).map(Some),
             None => Ok(None),
@@ -42,7 +42,7 @@ impl Mark {
     /// Writes the mark, and makes the API server keep any value in the field.
     pub fn write_and_preserve_unknown(&self, field: &mut Value) {
         field["title"] = self.title();
-        field[PRESERVE] = true.into();
+        field[PRESERVE_UNKNOWN] = true.into();
     }
 }
 
@@ -56,7 +56,7 @@ pub struct UncoveredField {
 /// change needs no rule).
 pub(super) fn uncovered_fields(pack: &Pack, kind: &Kind, crd: &Value) -> Vec<UncoveredField> {
     let mut fields = Vec::new();
-    collect_uncovered(root(crd, kind), &FieldPath::default(), &mut fields);
+    collect_uncovered(version_schema(crd, kind), &FieldPath::default(), &mut fields);
     fields.retain(|UncoveredField { path, .. }| {
         !pack.bridged_fields(kind).any(|change| rule_covers(change, path))
             && !pack.waivers.iter().any(|waiver| waiver.covers(&kind.crd_name(), Some(path)))
@@ -91,12 +91,14 @@ fn rule_covers(change: FieldChange<'_>, path: &FieldPath) -> bool {
 /// Whether `kind` replaces another kind, and `path` is a `forProvider` field of it that the provider resets on the live
 /// resource if the spec lacks it.
 pub(super) fn is_reset_when_omitted(pack: &Pack, kind: &Kind, path: &FieldPath) -> bool {
-    path.parent() == Section::Desired.path()
-        && pack.succession_to(kind).is_some_and(|succession| !succession.replace.leaves_alone(path.leaf()))
+    path.parent() == Section::ForProvider.path()
+        && pack
+            .succession_to(kind)
+            .is_some_and(|succession| !succession.replace.keeps_live_value(path.leaf()))
 }
 
 /// The CRD exactly as the provider wrote it.
-pub fn unbridged(crd: &Value) -> Result<Value, Unreadable> {
+pub fn unbridged(crd: &Value) -> Result<Value, UnreadableMark> {
     let mut crd = crd.clone();
     for version in crd.pointer_mut("/spec/versions").and_then(Value::as_array_mut).into_iter().flatten() {
         if let Some(root) = version.pointer_mut("/schema/openAPIV3Schema") {
@@ -107,11 +109,11 @@ pub fn unbridged(crd: &Value) -> Result<Value, Unreadable> {
 }
 
 /// Puts the removed keywords back and deletes the fields that the bridge added, in `schema` and below.
-fn unbridge(schema: &mut Value) -> Result<(), Unreadable> {
+fn unbridge(schema: &mut Value) -> Result<(), UnreadableMark> {
     if let Some(Mark { original_keywords: Some(original_keywords), .. }) = Mark::read(schema)?
         && let Some(keywords) = schema.as_object_mut()
     {
-        keywords.retain(|keyword, _| keyword != "title" && keyword != PRESERVE);
+        keywords.retain(|keyword, _| keyword != "title" && keyword != PRESERVE_UNKNOWN);
         keywords.extend(original_keywords);
     }
     if let Some(items) = schema.get_mut("items") {

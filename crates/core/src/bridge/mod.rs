@@ -10,7 +10,7 @@ mod stand_in;
 mod uncovered;
 mod widen;
 
-pub use self::installed::{Crd, Crds};
+pub use self::installed::{CrdSummary, Crds};
 pub use self::mark::unbridged;
 pub use self::stand_in::stand_in;
 pub use self::uncovered::bridge_crd_write;

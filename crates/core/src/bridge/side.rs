@@ -4,22 +4,22 @@
 use serde_json::Value;
 
 use crate::change::{FieldChange, Form, SchemaEffect, Side};
-use crate::openapi::{field_at, is_required};
+use crate::openapi::{is_required, schema_at_loosely};
 use crate::rules::{Kind, Pack};
 
 /// The side of `change` in the schema `root`. None if the schema matches neither side, or cannot show the change.
 pub fn side_of(pack: &Pack, kind: &Kind, change: FieldChange<'_>, root: &Value) -> Option<Side> {
-    let field = field_at(root, change.old);
+    let field = schema_at_loosely(root, change.old);
     // The field is removed or moved.
     if change.removes_old_field() {
         if !field.is_null() {
             return Some(Side::Before);
         }
-        let lacks_new_field = change.new.is_some_and(|new| field_at(root, new).is_null());
+        let lacks_new_field = change.new.is_some_and(|new| schema_at_loosely(root, new).is_null());
         return if lacks_new_field { None } else { Some(Side::After) };
     }
     // The new field holds one object, and a release may ship it as a list of one or as a plain object.
-    if change.block_form().is_some() && matches!(Form::of(field), Some(Form::List | Form::Object)) {
+    if change.single_object_form().is_some() && matches!(Form::of(field), Some(Form::List | Form::Object)) {
         return Some(Side::After);
     }
     let is_after = match change.schema_effect() {
@@ -31,12 +31,12 @@ pub fn side_of(pack: &Pack, kind: &Kind, change: FieldChange<'_>, root: &Value) 
         },
         // The new schema requires the field, or has new limits such as `maxLength`.
         SchemaEffect::Required => is_required(root, change.old),
-        SchemaEffect::Limits(limits) => limits.are_those_of(field),
+        SchemaEffect::Limits(limits) => limits.equal_limits_in_schema(field),
         // The upgrade adds the field, and it is not there yet.
-        SchemaEffect::Wrapping if field.is_null() => false,
+        SchemaEffect::AddedSingleObject if field.is_null() => false,
         // These changes leave no reliable trace in the schema.
         SchemaEffect::Nothing
-        | SchemaEffect::Wrapping
+        | SchemaEffect::AddedSingleObject
         | SchemaEffect::Members
         | SchemaEffect::FewerValues
         | SchemaEffect::Anything => return None,

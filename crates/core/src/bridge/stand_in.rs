@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::base::names::STAND_IN;
 use crate::base::{Location, Versioned};
 use crate::change::Section;
-use crate::openapi::{descend, root_of};
+use crate::openapi::{schema_location, version_schema_location};
 use crate::rules::{Pack, Succession};
 
 /// The annotation that identifies a CRD as our stand-in. It holds only a format version.
@@ -23,21 +23,21 @@ impl Versioned for Mark {
 pub fn stand_in(pack: &Pack, succession: Succession<'_>, successor_crd: &Value) -> Option<Value> {
     let Succession { old, new, .. } = succession;
     // The schema is at `schema.openAPIV3Schema` in its entry of `spec.versions`.
-    let version_at = root_of(successor_crd, new)?.parent().parent();
+    let version_at = version_schema_location(successor_crd, new)?.parent().parent();
     let mut version = version_at.get(successor_crd)?.clone();
     version["name"] = old.version.clone().into();
     version["storage"] = true.into();
     let root = Location::from_keys(&["schema", "openAPIV3Schema"]);
     root.key("description").set(&mut version, format!("An alias that is forwarded to {}.", new.name).into());
 
-    for change in pack.fields_of(old) {
+    for change in pack.field_changes(old) {
         let differs = change.changes_type() || change.removes_old_field();
         if differs && !change.old.crosses_list() {
-            descend(&root, change.old)
+            schema_location(&root, change.old)
                 .set(&mut version, json!({"x-kubernetes-preserve-unknown-fields": true}));
         }
     }
-    descend(&root, &Section::Observed.path())
+    schema_location(&root, &Section::AtProvider.path())
         .set(&mut version, json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}));
 
     Some(json!({

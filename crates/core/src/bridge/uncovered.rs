@@ -5,12 +5,12 @@
 
 use serde_json::Value;
 
-use super::installed::Crd;
+use super::installed::CrdSummary;
 use super::mark::{UncoveredField, is_reset_when_omitted, unbridged, uncovered_fields};
 use super::widen::bridged_with_uncovered;
-use crate::base::Unreadable;
+use crate::base::UnreadableMark;
 use crate::change::{Form, Section, Side};
-use crate::openapi::{self, Break, SchemaChange, property_names, root, schema_at};
+use crate::openapi::{self, Break, SchemaChange, property_names, schema_at, version_schema};
 use crate::rules::{Kind, Pack};
 
 /// The bridged form of `crd` as it replaces `stored`, and a warning for each change that no rule covers.
@@ -19,7 +19,7 @@ pub fn bridge_crd_write(
     kind: &Kind,
     crd: &Value,
     stored: Option<&Value>,
-) -> Result<(Value, Vec<String>), Unreadable> {
+) -> Result<(Value, Vec<String>), UnreadableMark> {
     let mut bridged = crd.clone();
     let mut warnings = Vec::new();
     for version in pack.versions_of(kind) {
@@ -37,15 +37,15 @@ fn find_uncovered_fields(
     crd: &Value,
     stored: Option<&Value>,
     warnings: &mut Vec<String>,
-) -> Result<Vec<UncoveredField>, Unreadable> {
+) -> Result<Vec<UncoveredField>, UnreadableMark> {
     let mut uncovered = uncovered_fields(pack, kind, crd);
     let Some(stored) = stored else { return Ok(uncovered) };
     let is_downgrade =
         is_on_side(pack, kind, stored, Side::After) && is_on_side(pack, kind, crd, Side::Before);
     let stored_unbridged = unbridged(stored)?;
     let proposed_unbridged = unbridged(crd)?;
-    let stored_schema = root(&stored_unbridged, kind);
-    let proposed_schema = root(&proposed_unbridged, kind);
+    let stored_schema = version_schema(&stored_unbridged, kind);
+    let proposed_schema = version_schema(&proposed_unbridged, kind);
     if is_downgrade {
         // A downgrade removes what the upgrade added, which needs no warning.
         uncovered.extend(settings_lost_by_downgrade(pack, kind, stored_schema, proposed_schema));
@@ -54,7 +54,7 @@ fn find_uncovered_fields(
 
     uncovered.extend(uncovered_fields(pack, kind, stored));
     let breaks = openapi::compare_schemas(kind, stored_schema, proposed_schema).breaks;
-    for schema_break in openapi::outermost(&breaks) {
+    for schema_break in openapi::outermost_breaks(&breaks) {
         if openapi::is_converted_or_waived(pack, schema_break) {
             continue;
         }
@@ -62,7 +62,7 @@ fn find_uncovered_fields(
         let prunes_values =
             matches!(change, SchemaChange::RemovedProperty { .. } | SchemaChange::Reshaped { .. });
         // A list's entries cannot be left untyped on their own, so take the whole list.
-        let path = path.without_entry();
+        let path = path.without_trailing_each();
         if prunes_values && let Some(earlier_form) = Form::of(schema_at(stored_schema, &path)) {
             uncovered.push(UncoveredField { path, earlier_form });
         }
@@ -76,7 +76,7 @@ fn find_uncovered_fields(
 
 /// Whether the CRD can be read, and is from that side of the provider upgrade.
 fn is_on_side(pack: &Pack, kind: &Kind, crd: &Value, side: Side) -> bool {
-    Crd::read(pack, kind, crd).is_ok_and(|summary| summary.side == side)
+    CrdSummary::read(pack, kind, crd).is_ok_and(|summary| summary.side == side)
 }
 
 /// The `forProvider` fields that the `downgraded` schema lacks, and that the new provider resets when the spec lacks
@@ -87,7 +87,7 @@ fn settings_lost_by_downgrade(
     upgraded: &Value,
     downgraded: &Value,
 ) -> Vec<UncoveredField> {
-    let settings = Section::Desired.path();
+    let settings = Section::ForProvider.path();
     let mut lost = Vec::new();
     for name in property_names(schema_at(upgraded, &settings)) {
         let path = settings.key(&name);

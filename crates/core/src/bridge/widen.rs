@@ -16,11 +16,11 @@ use serde_json::{Map, Value, json};
 use super::mark::{Mark, UncoveredField, unbridged, uncovered_fields};
 use super::side::side_of;
 use crate::base::names::TOOL;
-use crate::base::{FieldPath, Location, Part, Unreadable, text};
+use crate::base::{FieldPath, Location, Part, UnreadableMark, text};
 use crate::change::values::MemberType;
 use crate::change::{FieldChange, Form, Side};
-use crate::openapi::node::{PRESERVE, validations};
-use crate::openapi::{field_at, locate, root, root_of};
+use crate::openapi::node::{PRESERVE_UNKNOWN, cel_rules};
+use crate::openapi::{schema_at_loosely, schema_location_loosely, version_schema, version_schema_location};
 use crate::rules::{Kind, Pack};
 
 const VALIDATIONS: &str = "x-kubernetes-validations";
@@ -34,11 +34,11 @@ const REMOVED_KEYWORDS: [&str; 8] = [
     "x-kubernetes-map-type",
     VALIDATIONS,
     "title",
-    PRESERVE,
+    PRESERVE_UNKNOWN,
 ];
 
 /// The CRD with the bridge in it. Bridging its own output changes nothing.
-pub fn bridged(pack: &Pack, kind: &Kind, crd: &Value) -> Result<Value, Unreadable> {
+pub fn bridged(pack: &Pack, kind: &Kind, crd: &Value) -> Result<Value, UnreadableMark> {
     bridged_with_uncovered(pack, kind, crd, &uncovered_fields(pack, kind, crd))
 }
 
@@ -49,16 +49,18 @@ pub(super) fn bridged_with_uncovered(
     kind: &Kind,
     crd: &Value,
     uncovered: &[UncoveredField],
-) -> Result<Value, Unreadable> {
+) -> Result<Value, UnreadableMark> {
     let original = unbridged(crd)?;
     let mut widened = original.clone();
     for version in pack.versions_of(kind) {
-        let Some(schema) = root_of(&original, version).and_then(|at| at.get_mut(&mut widened)) else {
+        let Some(schema) =
+            version_schema_location(&original, version).and_then(|at| at.get_mut(&mut widened))
+        else {
             continue;
         };
         let uncovered_in_version =
             if version == kind { uncovered } else { &uncovered_fields(pack, version, crd) };
-        widen_version(pack, version, root(&original, version), uncovered_in_version, schema)?;
+        widen_version(pack, version, version_schema(&original, version), uncovered_in_version, schema)?;
     }
     Ok(widened)
 }
@@ -70,7 +72,7 @@ fn widen_version(
     provider_schema: &Value,
     uncovered: &[UncoveredField],
     widened: &mut Value,
-) -> Result<(), Unreadable> {
+) -> Result<(), UnreadableMark> {
     for change in pack.bridged_fields(kind) {
         let Some(path) = path_to_open(pack, kind, change, provider_schema) else { continue };
         if change.retype().is_some() {
@@ -84,14 +86,16 @@ fn widen_version(
         let Some(reshape) = change.reshape() else { continue };
         for (name, member) in &reshape.shape.members {
             let is_number_with_same_key = member.old_key.is_none() && member.value_type == MemberType::Number;
-            if is_number_with_same_key && field_at(provider_schema, &path)["properties"].get(name).is_some() {
+            if is_number_with_same_key
+                && schema_at_loosely(provider_schema, &path)["properties"].get(name).is_some()
+            {
                 open_field(provider_schema, &path.key(name), uncovered_form, widened)?;
             }
         }
     }
     for field in uncovered {
         let has_earlier_form_again =
-            Form::of(field_at(provider_schema, &field.path)) == Some(field.earlier_form);
+            Form::of(schema_at_loosely(provider_schema, &field.path)) == Some(field.earlier_form);
         if !has_earlier_form_again {
             open_field(provider_schema, &field.path, Some(field.earlier_form), widened)?;
         }
@@ -113,9 +117,10 @@ fn path_to_open(
         (Some(Side::Before), _) if change.changes_type() => Some(change.old.clone()),
         // The old provider's schema, and a moved field. Open the new path, so that a downgrade prunes nothing before
         // the value is moved back. If the parents of that path are missing too, open the outermost of them.
-        (Some(Side::Before), Some(new)) if change.moves_back() => {
-            new.ancestors().take_while(|ancestor| field_at(provider_schema, ancestor).is_null()).last()
-        }
+        (Some(Side::Before), Some(new)) if change.is_reversible_move() => new
+            .ancestors()
+            .take_while(|ancestor| schema_at_loosely(provider_schema, ancestor).is_null())
+            .last(),
         (Some(Side::Before) | None, _) => None,
     }
 }
@@ -126,8 +131,8 @@ fn open_field(
     path: &FieldPath,
     uncovered_form: Option<Form>,
     widened: &mut Value,
-) -> Result<(), Unreadable> {
-    let at = locate(provider_schema, path);
+) -> Result<(), UnreadableMark> {
+    let at = schema_location_loosely(provider_schema, path);
     let is_read_by_cel = enclosing_schemas(provider_schema, path)
         .any(|above| validations_at(&above, widened).iter().any(|validation| reads(validation, path)));
     if let Some(field) = at.get_mut(widened) {
@@ -145,9 +150,9 @@ fn open_field(
 }
 
 /// Moves the `REMOVED_KEYWORDS` of the schema `field` into a mark, unless the field is open already.
-fn remove_type(field: &mut Value, uncovered_form: Option<Form>) -> Result<(), Unreadable> {
+fn remove_type(field: &mut Value, uncovered_form: Option<Form>) -> Result<(), UnreadableMark> {
     let earlier_mark = Mark::read(field)?;
-    let is_open = earlier_mark.is_some() && field[PRESERVE] == true;
+    let is_open = earlier_mark.is_some() && field[PRESERVE_UNKNOWN] == true;
     if is_open {
         return Ok(());
     }
@@ -172,7 +177,7 @@ fn remove_type(field: &mut Value, uncovered_form: Option<Form>) -> Result<(), Un
 
 /// The places of the schemas above a field, whose CEL rules can read it.
 fn enclosing_schemas(provider_schema: &Value, path: &FieldPath) -> impl Iterator<Item = Location> + use<> {
-    std::iter::successors(enclosing_schema(&locate(provider_schema, path)), enclosing_schema)
+    std::iter::successors(enclosing_schema(&schema_location_loosely(provider_schema, path)), enclosing_schema)
 }
 
 /// The place of the schema that has the one at `at` as a property, or as its `items`. None for the root.
@@ -186,7 +191,7 @@ fn enclosing_schema(at: &Location) -> Option<Location> {
 }
 
 fn validations_at<'a>(at: &Location, schema: &'a Value) -> &'a [Value] {
-    at.get(schema).map_or(&[], validations)
+    at.get(schema).map_or(&[], cel_rules)
 }
 
 /// Whether the CEL rule mentions the field's name.
@@ -206,7 +211,7 @@ fn suspend_cel_rules(
     provider_schema: &Value,
     path: &FieldPath,
     widened: &mut Value,
-) -> Result<(), Unreadable> {
+) -> Result<(), UnreadableMark> {
     // The root is not a field, so it cannot have a mark.
     for at in enclosing_schemas(provider_schema, path).filter(|at| !at.parts().is_empty()) {
         let (suspended, remaining): (Vec<_>, Vec<_>) =
@@ -216,9 +221,10 @@ fn suspend_cel_rules(
         }
         let Some(schema) = at.get_mut(widened) else { continue };
         if Mark::read(schema)?.is_none() {
-            // `unbridged` removes `title` and `PRESERVE` from every marked schema, so the mark has to save them too.
+            // `unbridged` removes `title` and `PRESERVE_UNKNOWN` from every marked schema, so the mark has to save them
+            // too.
             let mut original_keywords = Map::new();
-            for keyword in [VALIDATIONS, "title", PRESERVE] {
+            for keyword in [VALIDATIONS, "title", PRESERVE_UNKNOWN] {
                 if let Some(value) = schema.get(keyword) {
                     original_keywords.insert(keyword.to_owned(), value.clone());
                 }
@@ -234,7 +240,7 @@ fn suspend_cel_rules(
 
 #[cfg(test)]
 mod tests {
-    use super::super::Crd;
+    use super::super::CrdSummary;
     use super::*;
     use crate::engine::tests::PACK;
     use crate::openapi::schema_at;
@@ -251,7 +257,8 @@ mod tests {
     /// The titles are format 1 of the mark, which clusters hold.
     #[test]
     fn bridging_is_idempotent_exact_and_leaves_the_side_readable() {
-        let open = |title: &str| json!({"title": format!("linode-migrate/bridge {title}"), PRESERVE: true});
+        let open =
+            |title: &str| json!({"title": format!("linode-migrate/bridge {title}"), PRESERVE_UNKNOWN: true});
         let list = json!({"type": "array", "items": {"type": "object"}});
         let map = json!({"type": "object", "additionalProperties": {"type": "string"}});
         for (name, key, original, side, mark) in [
@@ -280,7 +287,7 @@ mod tests {
             assert_eq!(field, open(mark));
             assert_eq!(bridged(&PACK, kind(name), &once).unwrap(), once);
             assert_eq!(unbridged(&once).unwrap(), original);
-            assert_eq!(Crd::read(&PACK, kind(name), &once).unwrap().target.side(&path), Some(side));
+            assert_eq!(CrdSummary::read(&PACK, kind(name), &once).unwrap().target.side(&path), Some(side));
         }
     }
 
@@ -298,9 +305,9 @@ mod tests {
     fn a_schema_that_is_neither_form_is_left_alone() {
         let text = crd(&json!({"updates": {"type": "string"}, "privateNetwork": {"type": "string"}}));
         assert_eq!(bridged(&PACK, kind("MySQLv2"), &text).unwrap(), text);
-        let read = Crd::read(&PACK, kind("MySQLv2"), &text).unwrap();
+        let read = CrdSummary::read(&PACK, kind("MySQLv2"), &text).unwrap();
         assert_eq!(
-            (read.side, read.unexpected[0].to_string().as_str()),
+            (read.side, read.fields_without_rule[0].to_string().as_str()),
             (Side::Before, "spec.forProvider.updates")
         );
     }

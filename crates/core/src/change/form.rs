@@ -29,7 +29,7 @@ impl Form {
     }
 
     /// Whether `value` has this type. `Object` and `Map` both match any JSON object.
-    pub fn takes(self, value: &Value) -> bool {
+    pub fn matches_value(self, value: &Value) -> bool {
         match self {
             Self::Object | Self::Map => value.is_object(),
             Self::List => value.is_array(),

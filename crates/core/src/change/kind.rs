@@ -21,7 +21,7 @@ pub enum KindChange {
 
 impl KindChange {
     /// The id of the decision that lets a rebuilt object convert without its live resource's ID.
-    pub fn decision(&self) -> Option<&String> {
+    pub fn rebuild_decision_id(&self) -> Option<&String> {
         let Self::Rebuild(rebuild) = self else { return None };
         rebuild.identity.as_ref().map(|identity| &identity.decision)
     }
@@ -61,7 +61,7 @@ impl Replace {
     }
 
     /// Whether the provider keeps the live value of the field `name` when the successor's spec lacks it.
-    pub fn leaves_alone(&self, name: &str) -> bool {
+    pub fn keeps_live_value(&self, name: &str) -> bool {
         !self.carries(name) && self.computed.iter().any(|pattern| pattern.matches(name))
     }
 }

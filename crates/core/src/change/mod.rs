@@ -84,7 +84,7 @@ impl Side {
 
 impl Rule {
     /// The rule's field change in each of its sections. Empty for a change of kind.
-    pub fn fields(&self) -> impl Iterator<Item = FieldChange<'_>> {
+    pub fn field_changes(&self) -> impl Iterator<Item = FieldChange<'_>> {
         let changes = match &self.change {
             Change::Kind(_) => None,
             Change::Field { paths, conversion, valid_in_both } => {
@@ -129,12 +129,12 @@ impl<'a> FieldChange<'a> {
     }
 
     /// Whether a downgrade reverses this change by moving the value back. That needs no saved copy of the old value.
-    pub fn moves_back(self) -> bool {
+    pub fn is_reversible_move(self) -> bool {
         self.mapping().is_some() && !self.valid_in_both
     }
 
     /// The old path of the same field in another section, such as `status.atProvider.a` for `spec.forProvider.a`.
-    pub fn old_in(self, section: Section) -> FieldPath {
+    pub fn old_path_in(self, section: Section) -> FieldPath {
         let relative_path = self.old.below(&self.section.path()).unwrap_or_default();
         section.path().join(&relative_path)
     }
@@ -147,12 +147,12 @@ impl<'a> FieldChange<'a> {
     pub fn changes_type(self) -> bool {
         matches!(
             self.schema_effect(),
-            SchemaEffect::Type { .. } | SchemaEffect::Members | SchemaEffect::Wrapping
+            SchemaEffect::Type { .. } | SchemaEffect::Members | SchemaEffect::AddedSingleObject
         )
     }
 
     /// For a `block` or `reshape` rule, how it writes its one object: in a list of one (`List`) or plain (`Object`).
-    pub fn block_form(self) -> Option<Form> {
+    pub fn single_object_form(self) -> Option<Form> {
         match self.conversion {
             ValueConversion::Block(block) => Some(block.becomes),
             ValueConversion::Reshape(reshape) => Some(reshape.becomes),
@@ -161,13 +161,13 @@ impl<'a> FieldChange<'a> {
     }
 
     /// Whether the rule only asks the user to accept the value, and never converts it.
-    pub fn only_stops(self) -> bool {
+    pub fn only_asks_for_acceptance(self) -> bool {
         matches!(self.schema_effect(), SchemaEffect::Limits(_) | SchemaEffect::Anything)
     }
 
     /// Whether the field changes between a list of one entry and that entry alone.
-    pub fn rewraps(self) -> bool {
-        self.retype().is_some_and(Retype::rewraps)
+    pub fn wraps_or_unwraps_list(self) -> bool {
+        self.retype().is_some_and(Retype::wraps_or_unwraps_list)
     }
 
     pub fn is_secret(self) -> bool {

@@ -8,11 +8,11 @@ use crate::base::FieldPath;
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub enum Section {
     #[serde(rename = "forProvider")]
-    Desired,
+    ForProvider,
     #[serde(rename = "initProvider")]
-    Initial,
+    InitProvider,
     #[serde(rename = "atProvider")]
-    Observed,
+    AtProvider,
     #[serde(rename = "spec")]
     Spec,
     #[serde(rename = "status")]
@@ -24,10 +24,10 @@ pub enum Section {
 impl Section {
     /// The three sections in which a managed resource repeats its fields. Status comes last, because converting the
     /// spec reads the unconverted status.
-    pub const MANAGED: [Self; 3] = [Self::Desired, Self::Initial, Self::Observed];
+    pub const MANAGED: [Self; 3] = [Self::ForProvider, Self::InitProvider, Self::AtProvider];
     /// Every section, innermost first.
     pub const ALL: [Self; 6] =
-        [Self::Desired, Self::Initial, Self::Observed, Self::Spec, Self::Status, Self::Root];
+        [Self::ForProvider, Self::InitProvider, Self::AtProvider, Self::Spec, Self::Status, Self::Root];
 
     /// The innermost section that holds `path`, and the path relative to it.
     pub fn split(path: &FieldPath) -> Option<(Self, FieldPath)> {
@@ -41,9 +41,9 @@ impl Section {
 
     pub fn path(self) -> FieldPath {
         FieldPath::from_keys(match self {
-            Self::Desired => &["spec", "forProvider"],
-            Self::Initial => &["spec", "initProvider"],
-            Self::Observed => &["status", "atProvider"],
+            Self::ForProvider => &["spec", "forProvider"],
+            Self::InitProvider => &["spec", "initProvider"],
+            Self::AtProvider => &["status", "atProvider"],
             Self::Spec => &["spec"],
             Self::Status => &["status"],
             Self::Root => &[],

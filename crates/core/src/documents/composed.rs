@@ -64,11 +64,13 @@ impl<'a> Composed<'a> {
     /// What the rules do to `path`, which starts at the root of `base`. None if they do not affect it.
     pub fn effect_at(&self, context: &Context<'a>, path: &[Part]) -> Option<Effect<'a>> {
         if let Some((at, kind)) = self.nested.iter().find(|(at, _)| path.starts_with(at.parts())) {
-            let effect = effect::of(context.pack, kind, &path[at.parts().len()..]);
-            return effect.map(|effect| effect.inside(at.parts()));
+            let effect = effect::on_path(context.pack, kind, &path[at.parts().len()..]);
+            return effect.map(|effect| effect.with_path_prefix(at.parts()));
         }
         let (prefix, inner) = self.split_at_managed(path)?;
         let mut kinds = self.kind.iter().chain(&self.candidates);
-        kinds.find_map(|kind| effect::of(context.pack, kind, inner)).map(|effect| effect.inside(prefix))
+        kinds
+            .find_map(|kind| effect::on_path(context.pack, kind, inner))
+            .map(|effect| effect.with_path_prefix(prefix))
     }
 }

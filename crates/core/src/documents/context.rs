@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::mentions;
 use crate::base::names::ACCEPT;
-use crate::base::{Location, Object, inline_str};
+use crate::base::{Location, Object, escaped_scalar};
 use crate::findings::Finding;
 use crate::findings::registry::{DEFER, UNCHECKED_VALUE, UNKNOWN_KIND};
 use crate::rules::{Kind, Pack, PackError};
@@ -42,14 +42,14 @@ impl<'a> Context<'a> {
     /// A copy that also has the decisions accepted for `object`. They also apply to the objects embedded in it.
     pub(super) fn for_object(&self, object: &Value) -> Self {
         // A shortcut: only the object's annotation or the decisions file can accept anything for it.
-        if object.annotation(ACCEPT).is_none() && self.pack.decided.accepted.is_empty() {
+        if object.annotation(ACCEPT).is_none() && self.pack.user_decisions.accepted.is_empty() {
             return self.clone();
         }
         self.with_accepted(|id| self.pack.accepts(object, id))
     }
 
     /// A copy that also has the decisions listed by an accept annotation on any line of the text.
-    pub fn for_text(&self, text: &str) -> Self {
+    pub fn with_decisions_in_text(&self, text: &str) -> Self {
         let is_separator = |c: char| c.is_whitespace() || ",:=;\"'`\\()[]{}".contains(c);
         let mut listed_ids = Vec::new();
         for line in text.lines() {
@@ -69,7 +69,7 @@ impl<'a> Context<'a> {
 
     fn with_accepted(&self, is_accepted: impl Fn(&str) -> bool) -> Self {
         let mut context = self.clone();
-        context.accepted.extend(self.pack.decisions().filter(|id| is_accepted(id)).map(str::to_owned));
+        context.accepted.extend(self.pack.acceptable_ids().filter(|id| is_accepted(id)).map(str::to_owned));
         context
     }
 
@@ -83,7 +83,7 @@ impl<'a> Context<'a> {
     }
 
     /// An error for a value that cannot be checked. None once the user accepts `unchecked-value`.
-    pub(super) fn unchecked(&self, at: Location, message: String, fix: &str) -> Option<Finding> {
+    pub(super) fn unchecked_value_error(&self, at: Location, message: String, fix: &str) -> Option<Finding> {
         if self.accepts(UNCHECKED_VALUE.id) {
             return None;
         }
@@ -92,21 +92,21 @@ impl<'a> Context<'a> {
     }
 
     /// The finding for an object whose kind a template fills in. None if the pack has no kinds in `group`.
-    pub(super) fn computed_kind(&self, group: &str) -> Option<Finding> {
-        if !self.pack.groups().any(|kind| kind.group == group) {
+    pub(super) fn computed_kind_error(&self, group: &str) -> Option<Finding> {
+        if !self.pack.one_kind_per_group().any(|kind| kind.group == group) {
             return None;
         }
         let message = format!("The kind is computed, and kinds in {group} changed.");
-        self.unchecked(Location::from_keys(&["kind"]), message, CHECK_RENDERED)
+        self.unchecked_value_error(Location::from_keys(&["kind"]), message, CHECK_RENDERED)
     }
 
     /// The finding for a kind that the new provider does not serve, and that no rule replaces.
-    pub(super) fn unknown_kind(&self, group: &str, name: &str) -> Option<Finding> {
+    pub(super) fn unknown_kind_finding(&self, group: &str, name: &str) -> Option<Finding> {
         let item_kind = name.strip_suffix("List").unwrap_or(name);
         if name.is_empty() || !self.pack.is_unknown_kind(group, item_kind) {
             return None;
         }
-        let message = format!("The new provider has no kind {} in {group}.", inline_str(name));
+        let message = format!("The new provider has no kind {} in {group}.", escaped_scalar(name));
         let fix = "Nothing converts it, and nothing will manage its live resource. Correct the kind, or \
                        move the resource elsewhere before the upgrade.";
         Some(UNKNOWN_KIND.finding(Location::from_keys(&["kind"]), message, fix))
@@ -114,9 +114,9 @@ impl<'a> Context<'a> {
 
     /// A quick filter: false if the text can have no finding. In a Composition, code can read a composed resource
     /// without naming its kind, so any `atProvider`, `forProvider` or `initProvider` counts too.
-    pub(super) fn is_concerned_by(&self, text: &str) -> bool {
+    pub(super) fn may_have_findings_in(&self, text: &str) -> bool {
         let in_composition = !self.composed_kinds.is_empty();
-        mentions::is_relevant(self.pack, text) || (in_composition && text.contains("Provider"))
+        mentions::may_need_conversion(self.pack, text) || (in_composition && text.contains("Provider"))
     }
 
     /// The kinds that a piece of code names together with their group.

@@ -51,7 +51,7 @@ impl Draft {
         let remarks = &mut self.remarks[index];
         for silenced in silence::take_silenced(remarks, parsed, index) {
             // Conversion made no change for a remark that is only reported, so there is nothing to undo.
-            if silenced.is_aside {
+            if silenced.is_report_only {
                 continue;
             }
             // An object is converted whole or not at all. Restore it, and leave its other changes to the user.
@@ -72,10 +72,10 @@ impl Draft {
         parsed: &ParsedYaml,
         text: &mut String,
     ) -> Vec<Remark> {
-        let placed = self.placed(context, parsed).into_iter();
-        let mut remarks: Vec<_> = placed.map(|placed| placed.remark.in_code(placed.range)).collect();
+        let placed = self.remarks_with_ranges(context, parsed).into_iter();
+        let mut remarks: Vec<_> = placed.map(|placed| placed.remark.at_byte_range(placed.range)).collect();
         if self.documents != parsed.documents {
-            match parsed.edited(&self.documents) {
+            match parsed.edited_text(&self.documents) {
                 Some(edited) => *text = edited,
                 None => remarks.push(Remark::unsafe_edit("text")),
             }
@@ -84,11 +84,11 @@ impl Draft {
     }
 
     /// The draft's remarks and the scanner's, each with its range in the text.
-    pub fn placed(&self, context: &Context<'_>, parsed: &ParsedYaml) -> Vec<PlacedRemark> {
+    pub fn remarks_with_ranges(&self, context: &Context<'_>, parsed: &ParsedYaml) -> Vec<PlacedRemark> {
         let mut placed = Vec::new();
         for (index, remarks) in self.remarks.iter().enumerate() {
             for remark in remarks {
-                let range = parsed.place(index, &remark.finding.path, remark.within.as_ref());
+                let range = parsed.highlight_range(index, &remark.finding.path, remark.byte_range.as_ref());
                 placed.push(PlacedRemark { remark: remark.clone(), range });
             }
         }
@@ -101,11 +101,13 @@ impl Draft {
         }
         let understood_ranges = self.understood_ranges(parsed, &parts_by_document);
         // Strings of code were scanned during conversion. Their findings must not be reported again.
-        let reported_in_strings =
-            placed.iter().filter(|placed| placed.remark.within.is_some()).map(|placed| placed.range.clone());
+        let reported_in_strings = placed
+            .iter()
+            .filter(|placed| placed.remark.byte_range.is_some())
+            .map(|placed| placed.range.clone());
         let hints = ScanHints::new(understood_ranges, reported_in_strings);
         let mut scanner_remarks = scan::in_manifests(context, &parsed.text, &hints);
-        silence::take_from_code(&mut scanner_remarks, &parsed.text);
+        silence::take_silenced_in_code(&mut scanner_remarks, &parsed.text);
         placed.extend(scanner_remarks.into_iter().map(PlacedRemark::from));
         placed
     }
@@ -136,6 +138,6 @@ impl Draft {
 impl From<Remark> for PlacedRemark {
     /// For a remark about a whole text, and not about one of its documents.
     fn from(remark: Remark) -> Self {
-        Self { range: remark.within.clone().unwrap_or_default(), remark }
+        Self { range: remark.byte_range.clone().unwrap_or_default(), remark }
     }
 }

@@ -31,29 +31,29 @@ pub enum Impact<'a> {
     /// The field is removed. If status still has the field, `new_path` leads there.
     Removed(&'a Discard),
     /// The field is renamed, and a table translates its values: `cluster: us-east-1` becomes `region: us-east`.
-    Renamed(&'a Table),
+    RenamedWithTable(&'a Table),
     /// Only the path changes. The value stays the same.
     Moved,
     /// The field moves, and the rule lists its new values: `isStrict: true` becomes `placementGroupPolicy: strict`.
-    Mapped(&'a Mapping),
+    MovedWithNewValues(&'a Mapping),
     /// The value changes from one scalar type to another.
     Retyped(&'a Retype),
     /// The field is gone, and the user has to decide what to do with its value.
-    Stopped,
+    NeedsDecision,
     /// A regular expression rewrites the value: `mysql/8.0.30` becomes `mysql/8`.
     Rewritten(&'a Rewrite),
     /// The path leads to a member whose name, position or values change.
-    Member { name: &'a str, member: &'a Member, shape: &'a Shape, was: OldShape },
+    MemberChanged { name: &'a str, member: &'a Member, shape: &'a Shape, was: OldShape },
     /// The path leads to a member that is removed once the user accepts this decision with `--accept`.
-    Dropped(&'a Decision),
+    MemberDropped(&'a Decision),
     /// A key that the reshaped field does not have.
-    Unknown(&'a Shape),
+    UnknownMember(&'a Shape),
     /// The path leads to a map or a list in which something changed.
     ContainsChange,
 }
 
 /// The effect of the rules on `path` in an object of `kind`. None if neither the path nor its value changes.
-pub fn of<'a>(pack: &'a Pack, kind: &'a Kind, path: &[Part]) -> Option<Effect<'a>> {
+pub fn on_path<'a>(pack: &'a Pack, kind: &'a Kind, path: &[Part]) -> Option<Effect<'a>> {
     effect_of_kind_rules(pack, kind, path).or_else(|| removal_from_old_kind(pack, kind, path))
 }
 
@@ -78,7 +78,7 @@ fn effect_of_kind_rules<'a>(pack: &'a Pack, kind: &'a Kind, path: &[Part]) -> Op
     if let Some(change) = spellings.entry_dropped_by {
         return Some(Effect {
             change,
-            impact: Impact::Stopped,
+            impact: Impact::NeedsDecision,
             old_path: path.to_vec(),
             new_path: path.to_vec(),
         });
@@ -115,7 +115,7 @@ fn effect_of_kind_rules<'a>(pack: &'a Pack, kind: &'a Kind, path: &[Part]) -> Op
 
 /// The effect of the first of the rule's changes that affects `path`.
 fn effect_of_rule<'a>(rule: &'a Rule, path: &[Part]) -> Option<Effect<'a>> {
-    for change in rule.fields() {
+    for change in rule.field_changes() {
         if overlaps(change.old, path)
             && let Some((impact, new_path)) = impact_of(change, path)
         {
@@ -148,7 +148,7 @@ enum PathEnds {
 fn impact_of<'a>(change: FieldChange<'a>, path: &[Part]) -> Option<(Impact<'a>, Vec<Part>)> {
     // A `Check` rule changes no value. It matters here only if it needs the user's acceptance for a field in the spec.
     // If it rejects the values that match a pattern instead, `transforms::forward_risk` warns about those.
-    let needs_acceptance_in_spec = change.only_stops() && !change.old.in_status();
+    let needs_acceptance_in_spec = change.only_asks_for_acceptance() && !change.old.in_status();
     if matches!(change.conversion, ValueConversion::Check(_)) && !needs_acceptance_in_spec {
         return None;
     }
@@ -179,24 +179,24 @@ fn impact_of<'a>(change: FieldChange<'a>, path: &[Part]) -> Option<(Impact<'a>, 
         (_, PathEnds::Above) => Impact::ContainsChange,
         (ValueConversion::Reshape(reshape), _) => return impact_of_reshape(reshape, field, rest, path),
         // The field gains or loses a list. The caller `effect_of_kind_rules` adjusts the index in a path through it.
-        (ValueConversion::Retype(retype), PathEnds::Inside) if retype.rewraps() => return None,
+        (ValueConversion::Retype(retype), PathEnds::Inside) if retype.wraps_or_unwraps_list() => return None,
         // A retype with `instead` converts nothing and only has advice, so it goes to the last arm.
         (ValueConversion::Retype(retype), PathEnds::AtField)
-            if !retype.rewraps() && retype.instead.is_none() =>
+            if !retype.wraps_or_unwraps_list() && retype.instead.is_none() =>
         {
             Impact::Retyped(retype)
         }
         (ValueConversion::Mapping(mapping), _) if mapping.pairs.is_empty() => Impact::Moved,
-        (ValueConversion::Mapping(mapping), _) => Impact::Mapped(mapping),
-        (ValueConversion::Lookup(lookup), _) => Impact::Renamed(&lookup.table),
+        (ValueConversion::Mapping(mapping), _) => Impact::MovedWithNewValues(mapping),
+        (ValueConversion::Lookup(lookup), _) => Impact::RenamedWithTable(&lookup.table),
         // A removal needs no consent if the rule does not ask for it, or if the field is in status.
-        (ValueConversion::Discard(discard), _) if !discard.asks || change.old.in_status() => {
+        (ValueConversion::Discard(discard), _) if !discard.needs_acceptance || change.old.in_status() => {
             Impact::Removed(discard)
         }
         // No patch can do what any other conversion does, so it is left to a person.
         _ => {
             if change.removes_old_field() {
-                Impact::Stopped
+                Impact::NeedsDecision
             } else {
                 Impact::ContainsChange
             }
@@ -212,16 +212,17 @@ fn path_after(change: FieldChange<'_>, impact: &Impact<'_>, path: &[Part]) -> Ve
         && let Some((field, rest)) = path.split_at_checked(change.old.segments().len())
     {
         // Copy the prefix that both fields share from `path`, which has the list indices.
-        let shared = destination.shared_with(change.old);
+        let shared = destination.common_prefix(change.old);
         let mut new_path = field[..shared.segments().len()].to_vec();
         new_path.extend(destination.keys().skip(shared.keys().count()).map(key));
         new_path.extend_from_slice(rest);
         return new_path;
     }
     // A field that is removed only from the spec can still be read under `status.atProvider`.
-    let is_in_spec = |other: FieldChange<'_>| matches!(other.section, Section::Desired | Section::Initial);
-    if matches!(impact, Impact::Removed(_)) && change.rule.fields().all(is_in_spec) {
-        let observed = Section::Observed.path().fixed_prefix();
+    let is_in_spec =
+        |other: FieldChange<'_>| matches!(other.section, Section::ForProvider | Section::InitProvider);
+    if matches!(impact, Impact::Removed(_)) && change.rule.field_changes().all(is_in_spec) {
+        let observed = Section::AtProvider.path().location_before_list();
         return [observed.parts(), &path[observed.parts().len()..]].concat();
     }
     path.to_vec()
@@ -270,7 +271,7 @@ fn impact_of_reshape<'a>(
     }
     let Some((name, member)) = known_member else {
         let decision = shape.decisions.iter().find(|decision| decision.drops.contains(member_key));
-        return Some((decision.map_or(Impact::Unknown(shape), Impact::Dropped), path.to_vec()));
+        return Some((decision.map_or(Impact::UnknownMember(shape), Impact::MemberDropped), path.to_vec()));
     };
     // A map becomes an object, and the key stays, so the path is right. But the old map held its numbers as strings.
     // If it had this very key, the value that is written here may still be such a string.
@@ -287,13 +288,13 @@ fn impact_of_reshape<'a>(
     if is_unchanged {
         return None;
     }
-    Some((Impact::Member { name, member, shape, was: *was }, new_path))
+    Some((Impact::MemberChanged { name, member, shape, was: *was }, new_path))
 }
 
 impl Impact<'_> {
     /// Whether the field is gone, so that no later rule applies to it.
     fn is_field_gone(&self) -> bool {
-        matches!(self, Self::Removed(_) | Self::Stopped)
+        matches!(self, Self::Removed(_) | Self::NeedsDecision)
     }
 }
 
@@ -304,7 +305,7 @@ impl Effect<'_> {
         is_earlier_minor && !self.is_cosmetic()
     }
 
-    pub fn moves(&self) -> bool {
+    pub fn changes_path(&self) -> bool {
         self.new_path != self.old_path
     }
 
@@ -314,7 +315,7 @@ impl Effect<'_> {
     }
 
     /// The same effect on an object at `prefix` inside another.
-    pub fn inside(mut self, prefix: &[Part]) -> Self {
+    pub fn with_path_prefix(mut self, prefix: &[Part]) -> Self {
         self.old_path = [prefix, &self.old_path].concat();
         self.new_path = [prefix, &self.new_path].concat();
         self
@@ -325,23 +326,29 @@ impl Effect<'_> {
         let why = &self.change.rule.why;
         let leaf = self.change.old.leaf();
         match self.impact {
-            Impact::Moved | Impact::Stopped if self.change.changes_type() => {
+            Impact::Moved | Impact::NeedsDecision if self.change.changes_type() => {
                 format!("{path} leads through `{leaf}`, which is written differently: {why}.")
             }
-            Impact::Removed(_) | Impact::Renamed(_) | Impact::Moved | Impact::Mapped(_) | Impact::Stopped => {
+            Impact::Removed(_)
+            | Impact::RenamedWithTable(_)
+            | Impact::Moved
+            | Impact::MovedWithNewValues(_)
+            | Impact::NeedsDecision => {
                 format!("{path} was removed: {why}.")
             }
-            Impact::ContainsChange if self.change.only_stops() => format!("{path} needs a look: {why}."),
-            Impact::Dropped(decision) => format!("{path} was removed: {}.", decision.why),
-            Impact::Unknown(_) => format!("{path} does not exist."),
-            Impact::Member { was: OldShape::List, member, .. } if member.names.is_empty() => {
+            Impact::ContainsChange if self.change.only_asks_for_acceptance() => {
+                format!("{path} needs a look: {why}.")
+            }
+            Impact::MemberDropped(decision) => format!("{path} was removed: {}.", decision.why),
+            Impact::UnknownMember(_) => format!("{path} does not exist."),
+            Impact::MemberChanged { was: OldShape::List, member, .. } if member.names.is_empty() => {
                 format!("{path} takes fewer values now.")
             }
             Impact::ContainsChange if self.old_path_ends_at_field() => {
                 format!("{path} is used whole, and it changed: {why}.")
             }
             Impact::ContainsChange => format!("{path} is used whole, and its `{leaf}` changed: {why}."),
-            Impact::Rewritten(_) | Impact::Retyped(_) | Impact::Member { .. } => {
+            Impact::Rewritten(_) | Impact::Retyped(_) | Impact::MemberChanged { .. } => {
                 format!("{path} is written differently: {why}.")
             }
         }
@@ -352,12 +359,12 @@ impl Effect<'_> {
         let path = paths::show(&self.new_path);
         match (&self.impact, self.change.reshape()) {
             (Impact::Removed(discard), _) => format!("Delete it. {}", discard.instead),
-            (Impact::Dropped(Decision { member, becomes, .. }), _) => {
+            (Impact::MemberDropped(Decision { member, becomes, .. }), _) => {
                 format!("Delete it, and make `{member}` {becomes}.")
             }
-            (Impact::Unknown(shape), _) => format!("Use only {}.", join(shape.members.keys())),
+            (Impact::UnknownMember(shape), _) => format!("Use only {}.", join(shape.members.keys())),
             (Impact::Moved, _) => format!("Use {path}."),
-            (Impact::Mapped(mapping), _) => {
+            (Impact::MovedWithNewValues(mapping), _) => {
                 let pairs = mapping
                     .pairs
                     .iter()
@@ -365,7 +372,7 @@ impl Effect<'_> {
                 format!("Use {path}, where {}.", join(pairs))
             }
             (Impact::Retyped(retype), _) => format!("Give {path} a value of type {}.", retype.to),
-            (Impact::Renamed(table), _) => {
+            (Impact::RenamedWithTable(table), _) => {
                 // The best example is a value whose new form is not just the start of the old one.
                 let example = table.iter().find(|(old, new)| !old.starts_with(*new)).or(table.first());
                 match example {
@@ -379,7 +386,9 @@ impl Effect<'_> {
             (Impact::Rewritten(Rewrite { pattern, to, .. }), _) => {
                 format!("Write values that match `{}` as `{to}`.", pattern.0)
             }
-            (Impact::Member { member, .. }, _) => format!("Use {path}, which is {}.", describe(member)),
+            (Impact::MemberChanged { member, .. }, _) => {
+                format!("Use {path}, which is {}.", describe_allowed_values(member))
+            }
             (Impact::ContainsChange, Some(reshape)) if reshape.was == OldShape::Map => {
                 format!(
                     "Make sure that `{}` is treated as {}, with camelCase keys and numbers as numbers.",
@@ -387,7 +396,7 @@ impl Effect<'_> {
                     if reshape.becomes == Form::List { "a list of one object" } else { "one object" }
                 )
             }
-            (Impact::Stopped | Impact::ContainsChange, _) => self.advice_by_hand(),
+            (Impact::NeedsDecision | Impact::ContainsChange, _) => self.advice_by_hand(),
         }
     }
 
@@ -397,7 +406,7 @@ impl Effect<'_> {
 
     /// The advice for a change that no transform can make. "The other side" is where the value is copied from or to.
     fn advice_by_hand(&self) -> String {
-        let is_stopped = matches!(self.impact, Impact::Stopped);
+        let is_stopped = matches!(self.impact, Impact::NeedsDecision);
         match self.change.conversion {
             ValueConversion::Discard(discard) if is_stopped => format!("{} Then delete it.", discard.instead),
             ValueConversion::Secret(secret) if is_stopped => secret.fix(self.change.old.leaf()),
@@ -421,7 +430,7 @@ impl Effect<'_> {
     }
 
     /// The finding for a change that is made automatically: a note, or a warning if the change has a `risk`.
-    pub fn change_finding(&self, at: Location, fix: String, risk: Option<String>) -> Finding {
+    pub fn automatic_change_finding(&self, at: Location, fix: String, risk: Option<String>) -> Finding {
         match risk {
             Some(risk) => self.finding(Severity::Warning, at, format!("{fix} {risk}")),
             None => self.finding(Severity::Note, at, fix),
@@ -429,13 +438,13 @@ impl Effect<'_> {
     }
 
     /// The finding for a change that cannot be made automatically.
-    pub fn refusal(&self, at: Location) -> Finding {
+    pub fn manual_change_error(&self, at: Location) -> Finding {
         self.finding(Severity::Error, at, self.advice())
     }
 }
 
 /// Says which values a member takes, such as "a number" or "weekly or monthly".
-pub fn describe(member: &Member) -> String {
+pub fn describe_allowed_values(member: &Member) -> String {
     match (member.value_type, member.names.first()) {
         (MemberType::Number, Some((name, number))) => format!("a number ({name} is {number})"),
         (MemberType::Number, None) => "a number".to_owned(),
@@ -456,11 +465,11 @@ pub fn finding_without_transform(
     }
     let is_gone = matches!(
         effect.impact,
-        Impact::Removed(_) | Impact::Dropped(_) | Impact::Unknown(_) | Impact::Stopped
+        Impact::Removed(_) | Impact::MemberDropped(_) | Impact::UnknownMember(_) | Impact::NeedsDecision
     );
-    if is_gone || effect.moves() {
-        return Some(effect.refusal(at));
+    if is_gone || effect.changes_path() {
+        return Some(effect.manual_change_error(at));
     }
     // The path still works, and its value may already have the new form.
-    context.unchecked(at, effect.message(), &effect.advice())
+    context.unchecked_value_error(at, effect.message(), &effect.advice())
 }

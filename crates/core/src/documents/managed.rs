@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::paths::{self, key};
 use super::variables::{self, SetAside};
 use super::{Context, Remark, effect};
-use crate::base::{Location, Object, Part, inline_str};
+use crate::base::{Location, Object, Part, escaped_scalar};
 use crate::change::values::Reshape;
 use crate::change::{FieldChange, SchemaEffect};
 use crate::engine::{self, Conversion};
@@ -45,7 +45,7 @@ fn convert_without_variables(
     for (at, value) in variable_values {
         at.set(object, value);
     }
-    remarks.extend(stale_findings.into_iter().map(|finding| Remark::from(finding).aside()));
+    remarks.extend(stale_findings.into_iter().map(|finding| Remark::from(finding).report_only()));
     remarks
 }
 
@@ -54,16 +54,16 @@ pub fn misspelled_kind(context: &Context<'_>, object: &Value) -> Option<Finding>
     let name = object.kind().trim_matches(|c: char| !c.is_alphanumeric());
     let intended_kind = context
         .pack
-        .kinds_like(name)
+        .kinds_named_ignoring_case(name)
         .find(|kind| kind.group == object.group() && kind.name.eq_ignore_ascii_case(name));
     let Some(intended_kind) = intended_kind else {
-        return context.unknown_kind(object.group(), object.kind());
+        return context.unknown_kind_finding(object.group(), object.kind());
     };
     // The kind is spelled correctly, and the object is in an API version that needs no rules.
-    if context.pack.kinds_like(name).any(|kind| kind.is_kind_of(object)) {
+    if context.pack.kinds_named_ignoring_case(name).any(|kind| kind.is_kind_of(object)) {
         return None;
     }
-    let message = format!("{} has no kind {}.", intended_kind.group, inline_str(object.kind()));
+    let message = format!("{} has no kind {}.", intended_kind.group, escaped_scalar(object.kind()));
     let fix = format!("Write `kind: {}`, and run again.", intended_kind.name);
     Some(MISSPELLED_KIND.finding(Location::from_keys(&["kind"]), message, fix))
 }
@@ -76,17 +76,17 @@ pub fn drop_findings_for_supplied(
     supplied: &[Vec<Part>],
     remarks: &mut Vec<Remark>,
 ) {
-    for change in context.pack.fields_of(kind) {
+    for change in context.pack.field_changes(kind) {
         if matches!(change.schema_effect(), SchemaEffect::Required) {
             drop_required_if_supplied(change, supplied, remarks);
         }
-        // A reshaped field becomes a typed object. The engine reports it as `Incomplete` if it lacks members.
+        // A reshaped field becomes a typed object. The engine reports it as `MissingMembers` if it lacks members.
         if let Some(reshape) = change.reshape() {
-            let field = change.old.fixed_prefix();
+            let field = change.old.location_before_list();
             if has_all_members(reshape, &field, converted, supplied) {
                 remarks.retain(|Remark { finding, .. }| {
                     let is_about_field = finding.path.parts().ends_with(field.parts());
-                    !(is_about_field && finding.topic == Topic::Incomplete)
+                    !(is_about_field && finding.topic == Topic::MissingMembers)
                 });
             }
         }
@@ -115,21 +115,26 @@ fn ends_with_keys(path: &[Part], keys: &[&str]) -> bool {
 /// Whether each member of the reshaped `field` is in the `converted` object, or at one of the `supplied` paths.
 fn has_all_members(reshape: &Reshape, field: &Location, converted: &Value, supplied: &[Vec<Part>]) -> bool {
     reshape.shape.members.keys().all(|name| {
-        let at = reshape.entry_at(field).key(name);
+        let at = reshape.members_location(field).key(name);
         at.get(converted).is_some() || supplied.iter().any(|path| path.ends_with(at.parts()))
     })
 }
 
 /// Builds an object of `kind` that holds nothing but `value` at `path`, converts it, and returns it with its remarks.
 /// Leaves out the remarks about a change of kind or version, and those about a missing ID or missing members.
-pub fn probe(context: &Context<'_>, kind: &Kind, path: &[Part], value: Value) -> (Value, Vec<Remark>) {
+pub fn convert_minimal_object(
+    context: &Context<'_>,
+    kind: &Kind,
+    path: &[Part],
+    value: Value,
+) -> (Value, Vec<Remark>) {
     let mut object = paths::minimal_object(kind, path, value);
     let mut remarks = convert_without_variables(engine::convert_part, context, kind, &mut object);
     remarks.retain(|Remark { finding, .. }| {
         finding.path.parts() != [key("kind")]
             && finding.path.parts() != [key("apiVersion")]
-            && finding.topic != Topic::NoIdentity
-            && finding.topic != Topic::Incomplete
+            && finding.topic != Topic::NoExternalName
+            && finding.topic != Topic::MissingMembers
     });
     (object, remarks)
 }
@@ -141,11 +146,11 @@ pub fn convert_value(
     path: &[Part],
     value: &Value,
 ) -> Result<Value, Finding> {
-    let (object, remarks) = probe(context, kind, path, value.clone());
-    if let Some(error) = remarks.into_iter().find(Remark::blocks) {
+    let (object, remarks) = convert_minimal_object(context, kind, path, value.clone());
+    if let Some(error) = remarks.into_iter().find(Remark::blocks_conversion) {
         return Err(error.finding);
     }
-    let converted = match effect::of(context.pack, kind, path) {
+    let converted = match effect::on_path(context.pack, kind, path) {
         Some(effect) => paths::unnest(&effect.new_path, &object),
         None => paths::unnest(path, &object),
     };

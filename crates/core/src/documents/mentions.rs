@@ -8,10 +8,10 @@ use memchr::memmem;
 use regex::Regex;
 
 use crate::rules::{Kind, Pack};
-use crate::syntax::{is_variable, pattern};
+use crate::syntax::{compile_regex, is_variable};
 
-static API_VERSION: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\bapiVersion["']?\s*[:=][^\r\n,]*"#));
-static ANY_GROUP: LazyLock<Regex> = LazyLock::new(|| pattern(r#"apiGroups"?:[\s\[-]*["']\*"#));
+static API_VERSION: LazyLock<Regex> = LazyLock::new(|| compile_regex(r#"\bapiVersion["']?\s*[:=][^\r\n,]*"#));
+static ANY_GROUP: LazyLock<Regex> = LazyLock::new(|| compile_regex(r#"apiGroups"?:[\s\[-]*["']\*"#));
 
 pub fn contains(text: &str, part: &str) -> bool {
     memmem::find(text.as_bytes(), part.as_bytes()).is_some()
@@ -100,7 +100,7 @@ pub fn names_any_group(pack: &Pack, text: &str) -> bool {
     let mut last_vendor = "";
     let mut has_vendor = false;
     let mut candidates = Vec::new();
-    for kind in pack.groups() {
+    for kind in pack.one_kind_per_group() {
         if vendor(kind) != last_vendor {
             last_vendor = vendor(kind);
             has_vendor = contains(text, last_vendor);
@@ -134,7 +134,7 @@ fn names_with_group(text: &str, kind: &Kind) -> bool {
 }
 
 /// A quick filter: false if the text, read without other files, can have no finding.
-pub fn is_relevant(pack: &Pack, text: &str) -> bool {
+pub fn may_need_conversion(pack: &Pack, text: &str) -> bool {
     names_any_group(pack, text)
         || (may_have_resource_section(text) && !kinds_in(pack, text).is_empty())
         || may_grant_old_kind_in_any_group(pack, text)
@@ -154,6 +154,6 @@ fn has_kind_line(text: &str, kind: &Kind) -> bool {
 }
 
 /// Whether the text declares a kind with the same name as one of the pack's kinds, in any group.
-pub fn declares_namesake(pack: &Pack, text: &str) -> bool {
+pub fn declares_kind_of_same_name(pack: &Pack, text: &str) -> bool {
     pack.kinds().any(|kind| has_kind_line(text, kind))
 }

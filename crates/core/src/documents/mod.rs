@@ -34,9 +34,9 @@ mod tests;
 
 pub use self::context::Context;
 pub use self::draft::{Draft, PlacedRemark};
-pub use self::nested::outermost;
+pub use self::nested::top_level_objects;
 pub use self::paths::location;
 pub use self::remark::Remark;
 pub use self::scan::in_code as search;
-pub use self::silence::names_rule;
+pub use self::silence::is_rule_silenced_in;
 pub use self::walk::{convert, convert_hcl_file, findings};

@@ -34,7 +34,7 @@ pub fn is_object(context: &Context<'_>, value: &Value) -> bool {
         return false;
     }
     let has_content = value.get("spec").is_some() || value.get("status").is_some();
-    has_content || context.pack.groups().all(|kind| kind.group != value.group())
+    has_content || context.pack.one_kind_per_group().all(|kind| kind.group != value.group())
 }
 
 /// Whether `value` is a CRD or a JSON Schema. Those describe kinds, and hold no objects to convert.
@@ -141,7 +141,7 @@ pub fn managed_resources<'a>(context: &Context<'a>, value: &Value) -> Vec<(Locat
 }
 
 /// The document itself if it is an object, or else the objects in its list.
-pub fn outermost(document: &Value) -> Vec<(Location, &Value)> {
+pub fn top_level_objects(document: &Value) -> Vec<(Location, &Value)> {
     let Some(list) = list_in(document) else {
         return if has_type(document) { vec![(Location::default(), document)] } else { Vec::new() };
     };

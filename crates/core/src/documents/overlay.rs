@@ -38,7 +38,7 @@ pub fn has_kustomization_name(file: &Path) -> bool {
 }
 
 /// A quick filter: false if the file has no Kustomize settings that can affect a resource's kind or fields.
-pub fn may_be_in(file: &Path, text: &str) -> bool {
+pub fn may_have_kustomize_settings(file: &Path, text: &str) -> bool {
     if has_kustomization_name(file) || contains(text, GROUP) {
         let settings =
             [PATCHES, "replacements", "components", "transformers", "configurations", "objref", "fields"];
@@ -58,7 +58,7 @@ fn contains_any(text: &str, parts: &[&str]) -> bool {
 
 /// Whether the settings in `text` may affect the kinds that the conversion rules (`pack`) cover. It does not test for
 /// the API group, because a patch's target can omit the group, and a patch can omit the kind too.
-pub fn may_concern(pack: &Pack, text: &str) -> bool {
+pub fn may_affect_pack_kinds(pack: &Pack, text: &str) -> bool {
     // `contains` is faster than `has_word`, and rules out most texts.
     let names_kind = |kind: &str| contains(text, kind) && has_word(text, kind);
     may_have_resource_section(text) || pack.successions().any(|succession| names_kind(&succession.old.name))

@@ -11,10 +11,10 @@ use crate::base::{Location, Object, inline_or_hidden, is_sensitive_at};
 use crate::findings::Topic;
 
 /// The remarks about old forms that remain in one rendered object.
-pub fn remarks(context: &Context<'_>, object: &Value) -> Vec<Remark> {
+pub fn find_old_forms(context: &Context<'_>, object: &Value) -> Vec<Remark> {
     let mut remarks = walk::convert(context, &mut object.clone());
-    // A `NoIdentity` finding only accompanies a change of kind, which has its own remark.
-    remarks.retain(|remark| remark.finding.topic != Topic::NoIdentity);
+    // A `NoExternalName` finding only accompanies a change of kind, which has its own remark.
+    remarks.retain(|remark| remark.finding.topic != Topic::NoExternalName);
     remarks
 }
 
@@ -79,7 +79,7 @@ fn kind_after_conversion(context: &Context<'_>, object: &Value) -> String {
 
 /// Describes the first wrong value in `after`, the rendering of the edited files. `before` and `again` are two
 /// renderings of the unedited files. Values that differ between those two are random, and are not compared.
-pub fn first_fault(
+pub fn first_wrong_value(
     context: &Context<'_>,
     before: &[Value],
     again: &[Value],

@@ -29,7 +29,7 @@ fn has_objects(context: &Context<'_>, document: &Value) -> bool {
 
 /// Whether to scan `text` as code. A single line is left to the scan of the enclosing text, which has more context.
 pub fn is_code(context: &Context<'_>, text: &str) -> bool {
-    text.trim_end().contains('\n') && context.is_concerned_by(text)
+    text.trim_end().contains('\n') && context.may_have_findings_in(text)
 }
 
 /// How much of the string conversion reads, so that the scan of the enclosing text can skip that much.

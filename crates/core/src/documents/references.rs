@@ -9,7 +9,7 @@ use super::paths::{self, maps_in_list_mut};
 use super::remark::prefix_paths;
 use super::{Context, Remark, effect};
 use crate::base::{Location, Object, text};
-use crate::engine::replaced_kind;
+use crate::engine::replaced_kind_note;
 use crate::findings::Finding;
 use crate::rules::Kind;
 
@@ -73,7 +73,7 @@ fn convert_reference(context: &Context<'_>, parent: &mut Value, at: &Location) -
     if let Some(succession) = context.pack.succession_from(kind) {
         reference["apiVersion"] = succession.new.api_version().into();
         reference["kind"] = succession.new.name.clone().into();
-        findings.push(replaced_kind(succession));
+        findings.push(replaced_kind_note(succession));
     }
     let field_path = text(&reference["fieldPath"]);
     findings.extend(check_path(context, kind, field_path, Location::from_keys(&["fieldPath"])));
@@ -83,6 +83,6 @@ fn convert_reference(context: &Context<'_>, parent: &mut Value, at: &Location) -
 /// The finding for a field path into an object of `kind`, if the rules affect that path.
 fn check_path(context: &Context<'_>, kind: &Kind, field_path: &str, at: Location) -> Option<Finding> {
     let path = paths::parse(field_path)?;
-    let effect = effect::of(context.pack, kind, &path)?;
+    let effect = effect::on_path(context.pack, kind, &path)?;
     finding_without_transform(context, &effect, at)
 }

@@ -15,17 +15,17 @@ pub struct Remark {
     /// None where the text has no objects.
     pub object: Option<ObjectKey>,
     /// If the finding's path leads to a string of code or YAML, the byte range in that string.
-    pub within: Option<Range<usize>>,
+    pub byte_range: Option<Range<usize>>,
     /// Whether `convert` fixes the finding automatically.
     pub fixable: bool,
     /// Whether the remark is only reported: conversion neither fixes it nor is blocked by it, even if it is an error.
     /// An example is an old value that someone has put into a new field by hand.
-    pub is_aside: bool,
+    pub is_report_only: bool,
 }
 
 impl From<Finding> for Remark {
     fn from(finding: Finding) -> Self {
-        Self { finding, object: None, within: None, fixable: false, is_aside: false }
+        Self { finding, object: None, byte_range: None, fixable: false, is_report_only: false }
     }
 }
 
@@ -39,8 +39,8 @@ impl Remark {
     }
 
     /// Whether the remark stops the conversion of its object.
-    pub fn blocks(&self) -> bool {
-        self.finding.is_error() && !self.is_aside
+    pub fn blocks_conversion(&self) -> bool {
+        self.finding.is_error() && !self.is_report_only
     }
 
     pub(super) fn is_under(&self, at: &Location) -> bool {
@@ -54,8 +54,8 @@ impl Remark {
         self.finding.fix = format!("{} {why}", self.finding.fix);
     }
 
-    pub(super) fn aside(self) -> Self {
-        Self { is_aside: true, ..self }
+    pub(super) fn report_only(self) -> Self {
+        Self { is_report_only: true, ..self }
     }
 
     /// The remark for a file or a string whose edited text would not read as the converted objects.
@@ -75,7 +75,7 @@ impl Remark {
     }
 
     /// Makes the remark an error, for a change that only a person can make.
-    pub(super) fn by_hand(mut self) -> Self {
+    pub(super) fn into_error(mut self) -> Self {
         self.finding.severity = Severity::Error;
         self
     }
@@ -86,12 +86,12 @@ impl Remark {
     }
 
     /// Locates the remark by a byte range in a string, and clears its path.
-    pub(super) fn in_code(self, range: Range<usize>) -> Self {
-        Self { within: Some(range), ..self.at(Location::default()) }
+    pub(super) fn at_byte_range(self, range: Range<usize>) -> Self {
+        Self { byte_range: Some(range), ..self.at(Location::default()) }
     }
 
     /// Prefixes the message with the part of the object that it is about.
-    pub(super) fn about(mut self, part: &str) -> Self {
+    pub(super) fn with_message_prefix(mut self, part: &str) -> Self {
         self.finding.message = format!("{part}: {}", self.finding.message);
         self
     }
@@ -108,9 +108,9 @@ pub fn prefix_paths(place: &Location, remarks: impl IntoIterator<Item = impl Int
 
 /// Sets `fixable` on each remark. Returns whether the conversion may be kept, which is when none blocks it.
 pub fn mark_fixable(remarks: &mut [Remark]) -> bool {
-    let converts = !remarks.iter().any(Remark::blocks);
+    let converts = !remarks.iter().any(Remark::blocks_conversion);
     for remark in remarks {
-        remark.fixable = converts && !remark.is_aside;
+        remark.fixable = converts && !remark.is_report_only;
     }
     converts
 }

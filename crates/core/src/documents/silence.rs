@@ -31,14 +31,14 @@ fn is_only_ignore_comment(line: &str) -> bool {
 }
 
 /// Removes and returns the silenced remarks. Each remark is located by its byte range in `text`.
-pub fn take_from_code(remarks: &mut Vec<Remark>, text: &str) -> Vec<Remark> {
-    take_silenced_by_offset(remarks, text, |remark| remark.within.as_ref().map_or(0, |range| range.start))
+pub fn take_silenced_in_code(remarks: &mut Vec<Remark>, text: &str) -> Vec<Remark> {
+    take_silenced_by_offset(remarks, text, |remark| remark.byte_range.as_ref().map_or(0, |range| range.start))
 }
 
 /// Removes and returns the silenced remarks. Each remark is located by its path in the document of that index.
 pub fn take_silenced(remarks: &mut Vec<Remark>, parsed: &ParsedYaml, document: usize) -> Vec<Remark> {
     take_silenced_by_offset(remarks, &parsed.text, |remark| {
-        parsed.place(document, &remark.finding.path, remark.within.as_ref()).start
+        parsed.highlight_range(document, &remark.finding.path, remark.byte_range.as_ref()).start
     })
 }
 
@@ -62,6 +62,6 @@ pub fn make_manual(remark: &mut Remark) {
 }
 
 /// Whether a comment anywhere in the text silences `rule`.
-pub fn names_rule(text: &str, rule: &str) -> bool {
+pub fn is_rule_silenced_in(text: &str, rule: &str) -> bool {
     text.match_indices(IGNORE).any(|(offset, _)| is_silenced_at(text, offset, rule))
 }

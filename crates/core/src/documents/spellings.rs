@@ -28,7 +28,7 @@ impl<'a> Spellings<'a> {
             spellings.new.push(part.clone());
             let Part::Key(name) = part else { continue };
             // Skip the wildcard `*`, which is stored as a key. Skip every key if no field gains or loses a list.
-            if is_list_entry(part) || pack.rewrapped(kind).is_empty() {
+            if is_list_entry(part) || pack.rewrapped_fields(kind).is_empty() {
                 continue;
             }
             keys.push(name.as_str());
@@ -57,5 +57,6 @@ impl<'a> Spellings<'a> {
 
 /// The change by which the field at `keys` gains or loses a list.
 fn list_change_at<'a>(pack: &'a Pack, kind: &Kind, keys: &[&str]) -> Option<FieldChange<'a>> {
-    pack.fields_of(kind).find(|change| change.rewraps() && change.old.keys().eq(keys.iter().copied()))
+    pack.field_changes(kind)
+        .find(|change| change.wraps_or_unwraps_list() && change.old.keys().eq(keys.iter().copied()))
 }

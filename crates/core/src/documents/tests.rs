@@ -31,7 +31,7 @@ proptest! {
         for text in layouts(&object) {
             let parsed = ParsedYaml::parse(&text).unwrap();
             let draft = Draft::of(&parsed, |document| documents::convert(&Context::new(&PACK), document));
-            let result = parsed.edited(&draft.documents).unwrap();
+            let result = parsed.edited_text(&draft.documents).unwrap();
             prop_assert_eq!(&yaml::parse(&result).unwrap()[0], &expected);
         }
     }

@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use super::Context;
 use super::effect::{Effect, Impact};
 use crate::base::{join, text};
-use crate::change::values::{Check, Mapping, Member, MemberType, OldShape, Rewrite, Shape, Stops, Table};
+use crate::change::values::{Check, FailsOn, Mapping, Member, MemberType, OldShape, Rewrite, Shape, Table};
 use crate::change::{Form, Section, ValueConversion};
 use crate::rules::Kind;
 
@@ -21,10 +21,12 @@ pub fn forward(context: &Context<'_>, effect: &Effect<'_>) -> Option<Vec<Value>>
     match effect.impact {
         Impact::Moved => Some(Vec::new()),
         Impact::Retyped(retype) => Some(vec![convert_to(retype.to)]),
-        Impact::Mapped(mapping) => forward_mapping(mapping),
-        Impact::Renamed(table) => Some(vec![forward_table(table)]),
+        Impact::MovedWithNewValues(mapping) => forward_mapping(mapping),
+        Impact::RenamedWithTable(table) => Some(vec![forward_table(table)]),
         Impact::Rewritten(rewrite) => forward_rewrite(rewrite).map(|transform| vec![transform]),
-        Impact::Member { name, member, shape, .. } => Some(forward_member(context, name, member, shape)),
+        Impact::MemberChanged { name, member, shape, .. } => {
+            Some(forward_member(context, name, member, shape))
+        }
         _ => None,
     }
 }
@@ -103,10 +105,10 @@ fn forward_member(context: &Context<'_>, name: &str, member: &Member, shape: &Sh
 /// A warning about composite values that the `forward` transforms may not handle.
 pub fn forward_risk(context: &Context<'_>, kind: &Kind, effect: &Effect<'_>) -> Option<String> {
     match effect.impact {
-        Impact::Renamed(_) | Impact::Mapped(_) => {
+        Impact::RenamedWithTable(_) | Impact::MovedWithNewValues(_) => {
             Some("A composite whose value the map lacks fails to render.".to_owned())
         }
-        Impact::Member { name, shape, .. } => {
+        Impact::MemberChanged { name, shape, .. } => {
             let open_decision = shape
                 .decisions
                 .iter()
@@ -120,9 +122,9 @@ pub fn forward_risk(context: &Context<'_>, kind: &Kind, effect: &Effect<'_>) -> 
 
 /// A warning if another rule rejects some values of the same field. No transform makes that check at run time.
 fn risk_of_rejected_value(context: &Context<'_>, kind: &Kind, effect: &Effect<'_>) -> Option<String> {
-    for other in context.pack.fields_of(kind) {
-        if let ValueConversion::Check(Check { stops: Stops::Matching(pattern), .. }) = other.conversion
-            && other.old_in(Section::Root) == effect.change.old_in(Section::Root)
+    for other in context.pack.field_changes(kind) {
+        if let ValueConversion::Check(Check { stops: FailsOn::Matching(pattern), .. }) = other.conversion
+            && other.old_path_in(Section::Root) == effect.change.old_path_in(Section::Root)
         {
             return Some(format!(
                 "Check that no composite's value matches `{}`: {}.",
@@ -136,7 +138,7 @@ fn risk_of_rejected_value(context: &Context<'_>, kind: &Kind, effect: &Effect<'_
 /// The transforms that turn the new form back into the old, so that a composite's status keeps its schema and values.
 pub fn backward(effect: &Effect<'_>) -> Vec<Value> {
     match effect.impact {
-        Impact::Renamed(table) => {
+        Impact::RenamedWithTable(table) => {
             // Unlike `map`, a `match` can pass on a value that it does not list.
             let pattern = |(new, old)| json!({"type": "literal", "literal": new, "result": old});
             let patterns: Vec<_> = inverse(table).into_iter().map(pattern).collect();
@@ -144,14 +146,16 @@ pub fn backward(effect: &Effect<'_>) -> Vec<Value> {
         }
         Impact::Retyped(retype) => vec![convert_to(retype.from)],
         // The old list had words where the new field has numbers: 1 becomes `monday`.
-        Impact::Member { member, was: OldShape::List, .. } if !member.names.is_empty() => {
+        Impact::MemberChanged { member, was: OldShape::List, .. } if !member.names.is_empty() => {
             vec![
                 convert_transform("string"),
                 map_transform(member.names.iter().map(|(name, number)| (number.to_string(), json!(name)))),
             ]
         }
         // The old map held its numbers as strings.
-        Impact::Member { member, was: OldShape::Map, .. } if member.value_type == MemberType::Number => {
+        Impact::MemberChanged { member, was: OldShape::Map, .. }
+            if member.value_type == MemberType::Number =>
+        {
             vec![convert_transform("string")]
         }
         _ => Vec::new(),
@@ -161,7 +165,7 @@ pub fn backward(effect: &Effect<'_>) -> Vec<Value> {
 /// A warning about values that the `backward` transforms cannot restore.
 pub fn backward_risk(effect: &Effect<'_>) -> Option<String> {
     match effect.impact {
-        Impact::Renamed(table) => {
+        Impact::RenamedWithTable(table) => {
             let sole_old_names = inverse(table);
             let mut ambiguous = IndexSet::new();
             for (old, new) in table {
@@ -213,7 +217,9 @@ pub fn outputs_type(transform: Option<&Value>, form: Form) -> bool {
     let Some(transform) = transform else { return false };
     let converts_to_type = transform["convert"]["toType"] == type_name(form);
     converts_to_type
-        || transform["map"].as_object().is_some_and(|pairs| pairs.values().all(|value| form.takes(value)))
+        || transform["map"]
+            .as_object()
+            .is_some_and(|pairs| pairs.values().all(|value| form.matches_value(value)))
 }
 
 fn convert_to(form: Form) -> Value {

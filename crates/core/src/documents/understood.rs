@@ -192,7 +192,7 @@ impl Walk<'_, '_> {
             for (key, value) in members(settings) {
                 let json = value.to_string();
                 let names_group =
-                    self.context.pack.groups().any(|kind| mentions::contains(&json, &kind.group));
+                    self.context.pack.one_kind_per_group().any(|kind| mentions::contains(&json, &kind.group));
                 if !names_group {
                     self.parts.push((paths::joined(at, &place).key(key), Coverage::Fields));
                 }

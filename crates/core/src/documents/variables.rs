@@ -14,10 +14,10 @@ use crate::base::{Location, inline_or_hidden, is_sensitive_at};
 use crate::engine;
 use crate::findings::{Finding, Severity};
 use crate::rules::Kind;
-use crate::syntax::{MARKER, is_variable, pattern};
+use crate::syntax::{MARKER, compile_regex, is_variable};
 
 /// `${NAME:=value}`, as Flux and the shell write it.
-static WITH_DEFAULT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\$\{\w+:?[=-]"?([^}"]*)"?\}"#));
+static WITH_DEFAULT: LazyLock<Regex> = LazyLock::new(|| compile_regex(r#"\$\{\w+:?[=-]"?([^}"]*)"?\}"#));
 
 /// The placeholder value for an HCL expression.
 pub fn expression(code: &str) -> Value {
@@ -76,7 +76,7 @@ pub fn set_aside(context: &Context<'_>, kind: &Kind, object: &mut Value) -> SetA
             at.set(&mut with_defaults, default);
         }
         // An arm that ends in `continue` leaves the variable in the object.
-        match effect::of(context.pack, kind, at.parts()) {
+        match effect::on_path(context.pack, kind, at.parts()) {
             // Let the engine delete an HCL expression with its removed field. Any other variable is reported instead,
             // because the user also has to remove its definition.
             Some(effect) if context.in_hcl && matches!(effect.impact, Impact::Removed(_)) => continue,
@@ -103,7 +103,7 @@ pub fn set_aside(context: &Context<'_>, kind: &Kind, object: &mut Value) -> SetA
 
 /// Whether a rule reads the value of a field that is at `at`, or that contains `at`.
 fn is_read_by_rule(context: &Context<'_>, kind: &Kind, at: &Location) -> bool {
-    context.pack.fields_of(kind).any(|change| {
+    context.pack.field_changes(kind).any(|change| {
         let is_in_field = change.old.segments().len() <= at.parts().len() && overlaps(change.old, at.parts());
         is_in_field && change.conversion.converter().reads_value()
     })
@@ -125,7 +125,8 @@ fn finding_for_variable(
         }
         _ => format!("{} Its value is a variable, {}.", effect.message(), show(text)),
     };
-    let is_gone = matches!(effect.impact, Impact::Removed(_) | Impact::Dropped(_) | Impact::Unknown(_));
+    let is_gone =
+        matches!(effect.impact, Impact::Removed(_) | Impact::MemberDropped(_) | Impact::UnknownMember(_));
     let needs_new_form = !is_gone && !matches!(effect.impact, Impact::Moved | Impact::ContainsChange);
     // An HCL expression is edited where it stands. Any other variable gets its value somewhere else.
     let fix = if needs_new_form && !context.in_hcl {
@@ -133,10 +134,10 @@ fn finding_for_variable(
     } else {
         effect.advice()
     };
-    if is_gone || effect.moves() || has_old_default(context, kind, at, text) {
-        return Some(Finding { message, fix, ..effect.refusal(at.clone()) });
+    if is_gone || effect.changes_path() || has_old_default(context, kind, at, text) {
+        return Some(Finding { message, fix, ..effect.manual_change_error(at.clone()) });
     }
-    context.unchecked(at.clone(), message, &fix)
+    context.unchecked_value_error(at.clone(), message, &fix)
 }
 
 /// Whether the variable in `text` has a default that the engine would report as the value at `at`.

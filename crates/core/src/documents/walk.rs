@@ -24,7 +24,7 @@ pub fn findings(pack: &Pack, object: &Value) -> Vec<Finding> {
     for Remark { finding, .. } in remarks {
         match finding.topic {
             // "This does not say which live resource it is" only accompanies a change of kind, which is reported too.
-            Topic::NoIdentity => {}
+            Topic::NoExternalName => {}
             // A replaced kind keeps its topic. All other findings are reported without a special one.
             Topic::Replaced => old_forms.push(finding),
             _ => old_forms.push(finding.with_topic(Topic::Other)),
@@ -87,7 +87,7 @@ pub(super) fn convert_object(context: &Context<'_>, object: &mut Value) -> Vec<R
 /// Checks the kind of an object that no module knows, and converts the objects and strings that it embeds.
 fn convert_other_object(context: &Context<'_>, object: &mut Value) -> Vec<Remark> {
     let kind_finding = if is_variable(object.kind()) {
-        context.computed_kind(object.group())
+        context.computed_kind_error(object.group())
     } else {
         managed::misspelled_kind(context, object)
     };

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use super::{ConversionJob, convert_best_effort, secrets};
 use crate::base::names::KEPT;
 use crate::base::{FieldPath, Versioned, annotate};
-use crate::change::values::{Pass, stable_ancestor, unwrapped};
+use crate::change::values::{Pass, stable_ancestor, without_list_of_one};
 use crate::change::{FieldChange, Section, Side};
 use crate::rules::{Kind, Pack};
 
@@ -74,11 +74,11 @@ impl TouchedField {
             return Vec::new();
         }
         // A lossy change of type is not stuck: it has converted some values, even if it failed on another.
-        let stuck = pass.is_stuck() && !pass.lossy;
+        let stuck = pass.failed_and_left_value() && !pass.lossy;
         // Record the old path and, for a move that a downgrade cannot reverse by itself, the new one. `stable_ancestor`
         // cuts a path at its first list, because entries can be reordered.
         let mut paths = vec![stable_ancestor(change.old, pass.rewrapped)];
-        if !stuck && !change.moves_back() {
+        if !stuck && !change.is_reversible_move() {
             paths.extend(change.destination().map(|new| stable_ancestor(new, pass.rewrapped)));
         }
         paths.dedup();
@@ -96,7 +96,7 @@ pub(super) fn records_for(
     touched: Vec<TouchedField>,
     converted: &Value,
 ) -> Vec<KeptValue> {
-    let has_secrets = !touched.is_empty() && job.pack.fields_of(kind).any(FieldChange::is_secret);
+    let has_secrets = !touched.is_empty() && job.pack.field_changes(kind).any(FieldChange::is_secret);
     let mut input = Cow::Borrowed(job.input);
     let mut converted = Cow::Borrowed(converted);
     if has_secrets {
@@ -105,9 +105,9 @@ pub(super) fn records_for(
     }
     let mut records: Vec<KeptValue> = Vec::new();
     for TouchedField { rule, path, parked, stuck } in touched {
-        let was = path.fixed_prefix().get(&input).cloned();
+        let was = path.location_before_list().get(&input).cloned();
         // Record a stuck value as if it were removed, because the provider's next write will drop it.
-        let now = if stuck { None } else { path.fixed_prefix().get(&converted).cloned() };
+        let now = if stuck { None } else { path.location_before_list().get(&converted).cloned() };
         if was == now {
             continue;
         }
@@ -124,15 +124,15 @@ pub(super) fn records_for(
 impl KeptValue {
     /// Whether `value` equals `now`. `[{..}]` equals `{..}`, because a provider release may use either for one object.
     pub(super) fn equals_now(&self, value: Option<&Value>) -> bool {
-        value.map(unwrapped) == self.now.as_ref().map(unwrapped)
+        value.map(without_list_of_one) == self.now.as_ref().map(without_list_of_one)
     }
 
     /// The field move that this record belongs to, if converting to the old form moves the value back without the
     /// record.
     pub(super) fn reversible_move<'a>(&self, pack: &'a Pack, object: &Value) -> Option<FieldChange<'a>> {
-        pack.fields_of(pack.kind_of(object)?).find(|change| {
+        pack.field_changes(pack.kind_of(object)?).find(|change| {
             change.rule.id == self.rule
-                && change.moves_back()
+                && change.is_reversible_move()
                 && (*change.old == self.path || change.new == Some(&self.path))
         })
     }
@@ -140,8 +140,8 @@ impl KeptValue {
     /// `now` converted to the old release's form. `object` supplies only the kind.
     pub(super) fn now_in_old_form(&self, pack: &Pack, object: &Value) -> Option<Value> {
         let mut input = json!({"apiVersion": object["apiVersion"], "kind": object["kind"]});
-        self.path.fixed_prefix().assign(&mut input, self.now.clone());
-        self.path.fixed_prefix().get(&convert_best_effort(pack, &input, Side::Before)).cloned()
+        self.path.location_before_list().assign(&mut input, self.now.clone());
+        self.path.location_before_list().get(&convert_best_effort(pack, &input, Side::Before)).cloned()
     }
 
     /// Whether both records are of the same rule and section, such as `forProvider`. They are restored together.
@@ -176,7 +176,7 @@ impl Kept {
             if !is_restored_with_new || is_recorded_again {
                 return true;
             }
-            earlier.equals_now(earlier.path.fixed_prefix().get(converted))
+            earlier.equals_now(earlier.path.location_before_list().get(converted))
         });
         for new in new_records {
             let same_field =

@@ -23,10 +23,10 @@ pub mod tests;
 use serde_json::Value;
 
 use self::kept::{KeptValue, TouchedField};
-pub use self::replace::{replaced_kind, to_predecessor};
+pub use self::replace::{replaced_kind_note, to_old_kind};
 pub use self::sent::{record_sent_form, sends_old_field};
 pub use self::stale::{StaleValueCheck, stale_value_checks, stale_values};
-pub use self::stored::{convert_stored, convert_write, has_kept_values, restore, stops_provider};
+pub use self::stored::{blocks_provider_startup, convert_stored, convert_write, has_kept_values, restore};
 pub use self::target::{FieldSchema, Target};
 pub use self::versions::convert_version;
 use crate::base::Location;
@@ -131,10 +131,10 @@ impl ConversionJob<'_> {
         let follows_cluster = matches!(self.target, Target::Fields(_));
         let reversible_rules =
             self.pack.rules_for(kind).rev().filter(|rule| rule.since.is_none() || follows_cluster);
-        let downgrades = reversible_rules.flat_map(Rule::fields).map(|change| (change, Side::Before));
-        let upgrades = self.pack.fields_of(kind).map(|change| (change, Side::After));
+        let downgrades = reversible_rules.flat_map(Rule::field_changes).map(|change| (change, Side::Before));
+        let upgrades = self.pack.field_changes(kind).map(|change| (change, Side::After));
         // The fields that change between a list of one entry and that entry alone.
-        let rewrapped = self.pack.rewrapped(kind);
+        let rewrapped = self.pack.rewrapped_fields(kind);
         let mut touched = Vec::new();
         for (change, side) in downgrades.chain(upgrades) {
             if self.target.side(change.old) != Some(side) || !is_wanted(change) {
@@ -144,15 +144,15 @@ impl ConversionJob<'_> {
             // A pass applies one rule to one field. It edits `result`, and sets its own `parked` and `lossy` flags.
             let mut pass = Pass {
                 change,
-                side,
+                target_side: side,
                 input: self.input,
                 stored: self.stored,
                 object: &mut result.object,
                 findings: &mut result.findings,
                 accepts: &|decision| self.accepts(decision),
                 rewrapped,
-                schema_members: self.target.members(change.old),
-                form: self.target.form(change.old),
+                keys_in_crd: self.target.members(change.old),
+                form_in_crd: self.target.form(change.old),
                 parked: false,
                 lossy: false,
             };
@@ -182,7 +182,7 @@ impl ConversionJob<'_> {
                 && !self.accepts(&rule.id)
             {
                 let message = format!("A {} cannot be converted: {}.", kind.name, rule.why);
-                let question = Finding::question(
+                let question = Finding::needing_acceptance(
                     &rule.id,
                     Location::from_keys(&["kind"]),
                     message,

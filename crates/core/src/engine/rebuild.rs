@@ -42,7 +42,7 @@ pub fn build_new_object(
         && id.is_none()
         && !job.accepts(&identity.decision)
     {
-        let at = identity.from.fixed_prefix();
+        let at = identity.from.location_before_list();
         let decision = &identity.decision;
         let message = format!("{at} is not set, so the new object would create another {}.", identity.noun);
         let fix = format!("{EXPORT}, or accept that with `--accept {decision}`.");
@@ -57,7 +57,7 @@ pub fn build_new_object(
             continue;
         }
         match new_value_for(field, old) {
-            Ok(value) => field.to.fixed_prefix().assign(&mut new, value),
+            Ok(value) => field.to.location_before_list().assign(&mut new, value),
             // Report each location only once.
             Err(fault) if faults.iter().any(|reported| reported.at == fault.at) => {}
             Err(fault) => faults.push(fault),
@@ -139,7 +139,7 @@ fn new_value_for(field: &Carried, old: &Value) -> Result<Option<Value>, Fault> {
 }
 
 fn not_set_fault(path: &FieldPath) -> Fault {
-    let at = path.fixed_prefix();
+    let at = path.location_before_list();
     let message = format!("{at} is not set.");
     Fault { at, message, fix: format!("{EXPORT}, or set it.") }
 }
@@ -170,7 +170,7 @@ fn unmapped_fields(rebuild: &Rebuild, value: &Value, path: &FieldPath) -> Vec<Fa
             .flat_map(|(key, member)| unmapped_fields(rebuild, member, &path.key(key)))
             .collect();
     }
-    let at = path.fixed_prefix();
+    let at = path.location_before_list();
     let message = format!("{at} has no place in {}.", rebuild.kind);
     vec![Fault { at, message, fix: "Correct or delete it.".to_owned() }]
 }

@@ -29,7 +29,7 @@ pub fn recover(pack: &Pack, object: &Value, kept: &Kept, target: &Target) -> Rec
     let mut recoverer =
         Recoverer { object, last_applied: object.last_applied(), kept, recovery: Recovery::default() };
     let Some(kind) = pack.kind_of(object) else { return recoverer.recovery };
-    for change in pack.fields_of(kind) {
+    for change in pack.field_changes(kind) {
         if change.old.in_status() || target.side(change.old) != Some(Side::After) {
             continue;
         }
@@ -39,14 +39,14 @@ pub fn recover(pack: &Pack, object: &Value, kept: &Kept, target: &Target) -> Rec
         }
         if let Some(lookup) = change.lookup() {
             // Renamed, with its value translated by a table. Only `spec.forProvider` is recovered.
-            if change.section == Section::Desired {
+            if change.section == Section::ForProvider {
                 recoverer.recover_renamed_field(change, lookup);
             }
             continue;
         }
         match change.schema_effect() {
             // A list of one object became that object, or the reverse.
-            SchemaEffect::Type { from, .. } if change.rewraps() => {
+            SchemaEffect::Type { from, .. } if change.wraps_or_unwraps_list() => {
                 recoverer.recover_list_or_object(change.old, from);
             }
             // A map of strings became a typed object, or a list of one.
@@ -72,14 +72,16 @@ impl Recoverer<'_> {
     /// Restores a map that pruning left empty or partial. Only warns if there is no copy, or if the field is gone.
     fn recover_map(&mut self, change: FieldChange<'_>, new_form: Option<Form>) {
         let path = change.old;
-        let at = path.fixed_prefix();
+        let at = path.location_before_list();
         let applied = at.get(&self.last_applied);
         // If the manifest itself has an empty value, nothing was lost.
         if applied.is_some_and(is_empty) {
             return;
         }
         let observed = match change.section {
-            Section::Desired => change.old_in(Section::Observed).fixed_prefix().get(self.object),
+            Section::ForProvider => {
+                change.old_path_in(Section::AtProvider).location_before_list().get(self.object)
+            }
             _ => None,
         };
         // A full copy of the map, from the manifest or else from status.
@@ -129,7 +131,7 @@ impl Recoverer<'_> {
         }
         let owns_members =
             |entry: ManagedFields<'_>| entry.below(path).is_some_and(|members| *members != empty);
-        path.fixed_prefix().get(&self.last_applied).is_some()
+        path.location_before_list().get(&self.last_applied).is_some()
             || self.object.managers_of(path).any(owns_members)
     }
 
@@ -138,7 +140,7 @@ impl Recoverer<'_> {
         let emptied = if old_form == Form::List { json!([{}]) } else { json!({}) };
         for (at, _) in path.find(self.object).into_iter().filter(|(_, value)| **value == emptied) {
             if let Some(applied) = at.get(&self.last_applied)
-                && old_form.takes(applied)
+                && old_form.matches_value(applied)
                 && *applied != emptied
             {
                 self.recovery.values.push((at, applied.clone()));
@@ -150,7 +152,7 @@ impl Recoverer<'_> {
     /// `managedFields` shows that it was set, reports the loss.
     fn recover_removed_field(&mut self, change: FieldChange<'_>) {
         let path = change.old;
-        let default = change.mapping().and_then(|mapping| mapping.default_on(Side::After));
+        let default = change.mapping().and_then(|mapping| mapping.default_translated_to(Side::After));
         let at_new_path = change.new.map(|new| new.find(self.object)).unwrap_or_default();
         let is_set_at_new_path = at_new_path.iter().any(|(_, value)| Some(*value) != default);
         let is_kept = self.kept.changes.iter().any(|record| record.path == path.before_list());
@@ -174,7 +176,7 @@ impl Recoverer<'_> {
                 Some(new) => (Severity::Warning, format!("Check {new}: it has its default.")),
                 None => (Severity::Note, "Nothing to do: the new provider does not read it.".to_owned()),
             };
-            self.report_lost(severity, path.fixed_prefix(), message, &fix);
+            self.report_lost(severity, path.location_before_list(), message, &fix);
         }
         self.recovery.values.extend(recovered);
     }
@@ -187,8 +189,8 @@ impl Recoverer<'_> {
         let new_key = change.new.map_or("", FieldPath::leaf);
         let has_either_key = |entry: &Value| !entry[old_key].is_null() || !entry[new_key].is_null();
         let entries = path.parent();
-        let initial_entries = change.old_in(Section::Initial).parent();
-        let observed_entries = change.old_in(Section::Observed).parent();
+        let initial_entries = change.old_path_in(Section::InitProvider).parent();
+        let observed_entries = change.old_path_in(Section::AtProvider).parent();
         for (at, entry) in entries.find(self.object) {
             let initial = matching_entry(self.object, &initial_entries, entry, lookup);
             // A value under `initProvider` is enough, and an observe-only object needs none.

@@ -13,7 +13,7 @@ use crate::rules::{Kind, Pack, Succession};
 /// Changes the kind of `object`, whose fields are already converted. Warns if it has no external name.
 pub fn change_kind(succession: Succession<'_>, object: &mut Value, findings: &mut Vec<Finding>) {
     let Succession { replace, new, .. } = succession;
-    findings.push(replaced_kind(succession));
+    findings.push(replaced_kind_note(succession));
     if object.external_name().is_none() && !findings.iter().any(Finding::is_error) {
         let at = Location::from_keys(&["kind"]);
         let new_name = &new.name;
@@ -29,14 +29,14 @@ pub fn change_kind(succession: Succession<'_>, object: &mut Value, findings: &mu
             NO_EXTERNAL_NAME
                 .finding(at, message, fix)
                 .with_severity(Severity::Warning)
-                .with_topic(Topic::NoIdentity),
+                .with_topic(Topic::NoExternalName),
         );
     }
     set_kind(object, new);
 }
 
 /// Converts a successor object to the old kind. Fields that only the old kind has are not restored.
-pub fn to_predecessor(pack: &Pack, succession: Succession<'_>, successor: &Value) -> Value {
+pub fn to_old_kind(pack: &Pack, succession: Succession<'_>, successor: &Value) -> Value {
     // The old kind's rules expect the new form, and the successor's own fields may still be in their old one.
     let mut input = convert_best_effort(pack, successor, Side::After);
     set_kind(&mut input, succession.old);
@@ -49,7 +49,7 @@ fn set_kind(object: &mut Value, kind: &Kind) {
 }
 
 /// The note that tells the user to write the new kind.
-pub fn replaced_kind(Succession { rule, old, new, .. }: Succession<'_>) -> Finding {
+pub fn replaced_kind_note(Succession { rule, old, new, .. }: Succession<'_>) -> Finding {
     let message = format!("{} is replaced by {}: {}.", old.name, new.name, rule.why);
     Finding::new(
         Severity::Note,

@@ -6,7 +6,7 @@ use crate::base::Location;
 use crate::rules::{Kind, Pack};
 
 pub fn remove(pack: &Pack, kind: &Kind, object: &mut Value) {
-    let secrets = pack.fields_of(kind).filter(|change| change.is_secret());
+    let secrets = pack.field_changes(kind).filter(|change| change.is_secret());
     let places: Vec<Location> =
         secrets.flat_map(|change| change.old.find_loosely(object)).map(|(at, _)| at).collect();
     for at in places {

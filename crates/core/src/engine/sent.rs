@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::kept::{Kept, Sent};
 
-use crate::base::{FieldPath, Versioned, annotation_excess};
+use crate::base::{FieldPath, Versioned, annotation_bytes_over_limit};
 
 /// Whether `manager`, which owns the list, last sent it with the old field at `path`.
 pub fn sends_old_field(object: &Value, manager: &str, path: &FieldPath) -> bool {
@@ -43,7 +43,7 @@ pub fn record_sent_form(converted: &mut Value, request: &Value, manager: &str, p
     if kept != kept_before {
         kept.write_to(converted);
         // Drop the note if it exceeds the annotation limit. The API server would refuse the write.
-        if annotation_excess(converted, 0).is_some() {
+        if annotation_bytes_over_limit(converted, 0).is_some() {
             kept_before.write_to(converted);
         }
     }
@@ -57,7 +57,7 @@ fn has_field(object: &Value, path: &FieldPath) -> bool {
 fn saved_list_has_field(kept: &Kept, path: &FieldPath) -> bool {
     kept.changes.iter().filter(|record| record.path == path.before_list()).any(|record| {
         let mut unconverted = json!({});
-        record.path.fixed_prefix().assign(&mut unconverted, record.was.clone());
+        record.path.location_before_list().assign(&mut unconverted, record.was.clone());
         has_field(&unconverted, path)
     })
 }

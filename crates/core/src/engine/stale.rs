@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use crate::base::{FieldPath, Location, inline_or_hidden, is_sensitive_at};
-use crate::change::values::{Check, Stops, Table};
+use crate::change::values::{Check, FailsOn, Table};
 use crate::change::{FieldChange, ValueConversion};
 use crate::findings::Finding;
 use crate::rules::{Kind, Pack};
@@ -22,9 +22,9 @@ pub struct StaleValueCheck<'a> {
 /// The fields to check: those whose value a rule of this kind translates by a table (a lookup), and those that a rule
 /// changes on the kind that this one replaces.
 pub fn stale_value_checks<'a>(pack: &'a Pack, kind: &'a Kind) -> Vec<StaleValueCheck<'a>> {
-    let mut changes: Vec<_> = pack.fields_of(kind).filter(|change| change.lookup().is_some()).collect();
+    let mut changes: Vec<_> = pack.field_changes(kind).filter(|change| change.lookup().is_some()).collect();
     if let Some(succession) = pack.succession_to(kind) {
-        let changes_of_old_kind = pack.fields_of(succession.old);
+        let changes_of_old_kind = pack.field_changes(succession.old);
         changes.extend(
             changes_of_old_kind.filter(|change| change.rule.since.is_none() && can_be_stale(*change)),
         );
@@ -44,7 +44,7 @@ fn can_be_stale(change: FieldChange<'_>) -> bool {
         // A table lookup, a removed field, or values that a pattern refuses.
         ValueConversion::Lookup(_)
         | ValueConversion::Discard(_)
-        | ValueConversion::Check(Check { stops: Stops::Matching(_), .. }) => true,
+        | ValueConversion::Check(Check { stops: FailsOn::Matching(_), .. }) => true,
         _ => false,
     }
 }
@@ -56,7 +56,7 @@ pub fn stale_values(pack: &Pack, object: &Value) -> Vec<Finding> {
     let mut reported = HashSet::new();
     for check in stale_value_checks(pack, kind) {
         for (at, value) in check.path.find(object) {
-            let Some(finding) = check.judge(at, value) else { continue };
+            let Some(finding) = check.finding_if_stale(at, value) else { continue };
             let is_first_at_location = reported.insert(finding.path.clone());
             if is_first_at_location {
                 findings.push(finding);
@@ -79,7 +79,7 @@ impl<'a> StaleValueCheck<'a> {
     }
 
     /// An error if `value` is stale, and otherwise None.
-    pub fn judge(&self, at: Location, value: &Value) -> Option<Finding> {
+    pub fn finding_if_stale(&self, at: Location, value: &Value) -> Option<Finding> {
         let show = |value: &Value| inline_or_hidden(is_sensitive_at(&at), value);
         let field = self.path.leaf();
         let why = &self.change.rule.why;
@@ -92,7 +92,7 @@ impl<'a> StaleValueCheck<'a> {
                     format!("Write `{field}: {}`.", show(&replacement)),
                 )
             }
-            ValueConversion::Check(Check { stops: Stops::Matching(pattern), instead })
+            ValueConversion::Check(Check { stops: FailsOn::Matching(pattern), instead })
                 if value.as_str().is_some_and(|text| pattern.is_match(text)) =>
             {
                 (format!("{at} is {}: {why}.", show(value)), instead.clone())

@@ -13,8 +13,8 @@ use super::recover::{Recovery, recover};
 use super::{Conversion, ConversionJob, Outcome, Target, convert_best_effort};
 use crate::base::names::KEPT;
 use crate::base::{
-    FieldPath, Unreadable, Versioned, annotate, annotation_at, annotation_excess, inline_or_hidden,
-    is_sensitive_at,
+    FieldPath, UnreadableMark, Versioned, annotate, annotation_bytes_over_limit, annotation_location,
+    inline_or_hidden, is_sensitive_at,
 };
 use crate::change::{FieldChange, Side, ValueConversion};
 use crate::findings::registry::CANNOT_KEEP;
@@ -92,9 +92,9 @@ fn why_values_cannot_be_saved(
     pack: &Pack,
     object: &Value,
     converted: &Value,
-    unreadable: Option<Unreadable>,
+    unreadable: Option<UnreadableMark>,
 ) -> Option<Finding> {
-    let (mut message, fix) = match (unreadable, annotation_excess(converted, 0)) {
+    let (mut message, fix) = match (unreadable, annotation_bytes_over_limit(converted, 0)) {
         (Some(unreadable), _) => (
             format!("The annotation {unreadable}."),
             "Use the release that wrote it, or save and remove it.".to_owned(),
@@ -110,19 +110,21 @@ fn why_values_cannot_be_saved(
             "{message} So {path} keeps a shape that the provider cannot decode, and one such object stops the whole provider."
         );
     }
-    let finding = CANNOT_KEEP.finding(annotation_at(KEPT), message, fix);
+    let finding = CANNOT_KEEP.finding(annotation_location(KEPT), message, fix);
     Some(Finding { preexisting: true, ..finding })
 }
 
 /// The first field whose type the upgrade changes, and whose value differs between `object` and `converted`.
 fn first_retyped_difference<'a>(pack: &'a Pack, object: &Value, converted: &Value) -> Option<&'a FieldPath> {
-    let mut paths =
-        pack.fields_of(pack.kind_of(object)?).filter(|change| change.changes_type()).map(|change| change.old);
-    paths.find(|path| path.fixed_prefix().get(object) != path.fixed_prefix().get(converted))
+    let mut paths = pack
+        .field_changes(pack.kind_of(object)?)
+        .filter(|change| change.changes_type())
+        .map(|change| change.old);
+    paths.find(|path| path.location_before_list().get(object) != path.location_before_list().get(converted))
 }
 
 /// Whether a provider with the schema `target` cannot decode the object. One such object keeps it from starting.
-pub fn stops_provider(pack: &Pack, object: &Value, target: &Target) -> bool {
+pub fn blocks_provider_startup(pack: &Pack, object: &Value, target: &Target) -> bool {
     pack.kind_of(object).is_some_and(|kind| pack.changes_a_type(kind))
         && first_retyped_difference(pack, object, &convert_stored(pack, object, target).object).is_some()
 }
@@ -147,7 +149,7 @@ fn is_equal(left: &Value, right: &Value) -> bool {
 fn unpark_values(kept: &mut Kept, input: &mut Cow<'_, Value>, stored: &mut Cow<'_, Value>) -> Vec<Finding> {
     let mut warnings = Vec::new();
     for record in std::mem::take(&mut kept.changes) {
-        let at = record.path.fixed_prefix();
+        let at = record.path.location_before_list();
         if record.parked
             && !at.in_status()
             && let Some(was) = &record.was
@@ -172,14 +174,14 @@ fn unpark_values(kept: &mut Kept, input: &mut Cow<'_, Value>, stored: &mut Cow<'
 
 /// Undoes [`convert_write`] for a rollback: writes the saved values back, removes the annotation, and converts the
 /// remaining fields to their old form. A field that was edited since stays as it is, with a warning.
-pub fn restore(pack: &Pack, object: &Value) -> Result<Conversion, Unreadable> {
+pub fn restore(pack: &Pack, object: &Value) -> Result<Conversion, UnreadableMark> {
     let kept = Kept::on(object)?.unwrap_or_default();
     // The object may be partly downgraded already, so detect edits on its upgraded form.
     let upgraded = convert_best_effort(pack, object, Side::After);
     let mut restored = object.clone();
     let mut findings = Vec::new();
     for record in &kept.changes {
-        let at = record.path.fixed_prefix();
+        let at = record.path.location_before_list();
         match undo_for(pack, &kept, record, object, &upgraded) {
             Undo::Nothing => {}
             Undo::WriteOldValue => at.assign(&mut restored, record.was.clone()),
@@ -212,14 +214,14 @@ enum Undo {
 
 /// Decides about one `record` of `kept`. `upgraded` is `object` converted to the new form.
 fn undo_for(pack: &Pack, kept: &Kept, record: &KeptValue, object: &Value, upgraded: &Value) -> Undo {
-    let current = record.path.fixed_prefix().get(object);
+    let current = record.path.location_before_list().get(object);
     if let Some(FieldChange { old, new: Some(new), conversion: ValueConversion::Mapping(mapping), .. }) =
         record.reversible_move(pack, object)
     {
         // The rule moved the field, and the conversion to the old form moves it back. Use the record only if the API
         // server has pruned the new path, which happens when the old CRD was installed without our widening.
         let is_unset = current.is_none_or(|value| mapping.default.as_ref() == Some(value));
-        let is_lost = *old == record.path && is_unset && new.fixed_prefix().get(object).is_none();
+        let is_lost = *old == record.path && is_unset && new.location_before_list().get(object).is_none();
         return if is_lost { Undo::WriteOldValue } else { Undo::Nothing };
     }
     let is_removed_and_set_again = record.now.is_none() && current.is_some();
@@ -238,7 +240,7 @@ fn undo_for(pack: &Pack, kept: &Kept, record: &KeptValue, object: &Value, upgrad
 
 /// Whether someone has edited the field since `record` was made. `upgraded` is `object` converted to the new form.
 fn was_edited(pack: &Pack, record: &KeptValue, object: &Value, upgraded: &Value) -> bool {
-    let at = record.path.fixed_prefix();
+    let at = record.path.location_before_list();
     if !record.equals_now(at.get(upgraded)) {
         return true;
     }

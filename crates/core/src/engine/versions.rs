@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{convert_best_effort, secrets};
-use crate::base::{Location, Unreadable, Versioned, annotate};
+use crate::base::{Location, UnreadableMark, Versioned, annotate};
 use crate::change::values::Table;
 use crate::change::{FieldChange, Side};
 use crate::findings::Finding;
 use crate::findings::registry::NEW_VERSION;
-use crate::openapi::{Versions, prune, schema_at};
+use crate::openapi::{VersionSchemas, prune, schema_at};
 use crate::rules::{Kind, Pack};
 
 /// Converts `object` from the other API version to the version of side `to`:
@@ -22,10 +22,10 @@ use crate::rules::{Kind, Pack};
 pub fn convert_version(
     pack: &Pack,
     kind: &Kind,
-    schemas: &Versions,
+    schemas: &VersionSchemas,
     object: &Value,
     to: Side,
-) -> Result<Value, Unreadable> {
+) -> Result<Value, UnreadableMark> {
     let converter = VersionConverter { pack, kind, schemas };
     let from = if to == Side::After { Side::Before } else { Side::After };
     let remainder = Remainder::on(object)?;
@@ -87,7 +87,7 @@ struct Field {
 struct VersionConverter<'a> {
     pack: &'a Pack,
     kind: &'a Kind,
-    schemas: &'a Versions,
+    schemas: &'a VersionSchemas,
 }
 
 impl VersionConverter<'_> {
@@ -100,7 +100,7 @@ impl VersionConverter<'_> {
         if to == Side::After {
             set_new_api_version(self.kind, &mut converted);
         } else {
-            for change in self.pack.fields_of(self.kind) {
+            for change in self.pack.field_changes(self.kind) {
                 self.reverse_table_lookup(change, &mut converted);
             }
         }
@@ -150,7 +150,7 @@ impl VersionConverter<'_> {
     }
 
     fn has_rule_at(&self, path: &[String]) -> bool {
-        self.pack.fields_of(self.kind).any(|change| change.old.fixed_prefix() == location(path))
+        self.pack.field_changes(self.kind).any(|change| change.old.location_before_list() == location(path))
     }
 
     /// The value at `path`, then the value of each field that a rule moves it to or from.
@@ -158,13 +158,13 @@ impl VersionConverter<'_> {
         let at = location(path);
         let value_at = |place: &Location| place.get(object).cloned().unwrap_or_default();
         let mut values = vec![value_at(&at)];
-        for change in self.pack.fields_of(self.kind) {
+        for change in self.pack.field_changes(self.kind) {
             let Some(destination) = change.destination() else { continue };
             if change.old.crosses_list() {
                 continue;
             }
-            let old_at = change.old.fixed_prefix();
-            let new_at = destination.fixed_prefix();
+            let old_at = change.old.location_before_list();
+            let new_at = destination.location_before_list();
             if at == old_at {
                 values.push(value_at(&new_at));
             } else if at == new_at {

@@ -37,13 +37,13 @@ pub enum Topic {
     /// The field no longer exists, as opposed to having changed its form.
     RemovedField,
     /// An old map that was converted to a typed object lacks some of that object's members.
-    Incomplete,
+    MissingMembers,
     /// A manifest has no external name, so it does not say which live resource it stands for.
-    NoIdentity,
+    NoExternalName,
     /// A source still applies a field with its old type, such as a map for a list. The webhook converts it.
-    StillDeclared,
+    SourceSendsOldType,
     /// A source still sets a field that the upgrade removes or moves.
-    StillSet,
+    SourceSetsRemovedField,
     /// A source and the stored object differ in a way that no conversion fixes.
     SourceDiffers,
     /// The finding is about the change of kind itself.
@@ -51,11 +51,11 @@ pub enum Topic {
     /// Another object names the old kind, and has to name the new one too.
     OldKindNamed,
     /// The caller's credentials lack the permission for a check.
-    Unchecked,
+    CheckForbidden,
     /// An Argo CD or Flux application lacks a setting that it needs during the upgrade.
     AppSetting,
     /// The user has put off the handover of this object.
-    Deferred,
+    HandoverDeferred,
 }
 
 impl Topic {
@@ -65,7 +65,7 @@ impl Topic {
     }
 
     pub fn is_about_a_source(self) -> bool {
-        matches!(self, Self::StillDeclared | Self::StillSet | Self::SourceDiffers)
+        matches!(self, Self::SourceSendsOldType | Self::SourceSetsRemovedField | Self::SourceDiffers)
     }
 }
 
@@ -123,7 +123,13 @@ impl Finding {
     }
 
     /// An error that blocks the object until the user accepts the rule `id`. `if_accepted` says what accepting does.
-    pub fn question(id: &str, path: Location, message: String, fix: &str, if_accepted: &str) -> Self {
+    pub fn needing_acceptance(
+        id: &str,
+        path: Location,
+        message: String,
+        fix: &str,
+        if_accepted: &str,
+    ) -> Self {
         let fix = format!(
             "{fix} To {if_accepted}, pass `--accept {id}` (in a cluster, the annotation `{ACCEPT}: {id}`)."
         );

@@ -79,7 +79,7 @@ entries! {
     DOES_NOT_FIT: "does-not-fit", Error, Stored,
         cause: "In `plan --from`, a converted object does not fit the new CRD",
         remedy: "Do not upgrade yet. `rules verify` names the change that no rule covers.";
-    STILL_DECLARED: "still-declared", Warning, Stored, topic: Topic::StillDeclared,
+    STILL_DECLARED: "still-declared", Warning, Stored, topic: Topic::SourceSendsOldType,
         cause: "A source still applies an old form",
         remedy: "Convert and apply the source. If it is gone, pass `--ignore-source-of KIND/NAME` to `finish`.";
     NO_EXTERNAL_NAME: "no-external-name", Error, Handover,
@@ -96,7 +96,7 @@ entries! {
         cause: "Type, size, engine, region, label, allow list or maintenance window differs from the live \
             database, under `forProvider` or `initProvider`",
         remedy: "Write the observed value, or accept the change.";
-    DEFER: "defer", Warning, Handover, topic: Topic::Deferred, is_acceptable: true,
+    DEFER: "defer", Warning, Handover, topic: Topic::HandoverDeferred, is_acceptable: true,
         cause: "You have accepted this for the database, so `migrate` and `convert` leave it out. After the \
             upgrade it keeps running and stays protected, and nothing manages it.",
         remedy: "Take the decision out, and run `migrate`. `finish` waits for that.";
@@ -149,7 +149,7 @@ entries! {
     TWO_DATABASES: "two-databases", Error, Handover,
         cause: "Two objects have one logical name in one composite",
         remedy: "See which holds the data, delete the other, and run `migrate`. We delete neither.";
-    UNCHECKED_COMPOSITE: "unchecked-composite", Warning, Handover, topic: Topic::Unchecked,
+    UNCHECKED_COMPOSITE: "unchecked-composite", Warning, Handover, topic: Topic::CheckForbidden,
         cause: "These credentials may not read its composite",
         remedy: "Run `plan` with ones that may.";
     OLD_KIND_RULE: "old-kind-rule", Error, Handover, topic: Topic::OldKindNamed, is_acceptable: true,
@@ -201,7 +201,7 @@ entries! {
     OWNER_DELETED: "owner-deleted", Error, Handover,
         cause: "`finish` found that only our protection keeps the garbage collector from it",
         remedy: "Remove the owner reference, or annotate `linode-migrate/allow-deletion=true`.";
-    ALIAS_DECLARED: "alias-declared", Error, Handover, topic: Topic::StillDeclared,
+    ALIAS_DECLARED: "alias-declared", Error, Handover, topic: Topic::SourceSendsOldType,
         cause: "An [Argo CD](argo-cd.md) or [Flux](flux.md) app still has an old object, though the new one has a source",
         remedy: "Switch the kind in Git, or take the manifest out.";
     SECRET_MISSING: "secret-missing", Warning, Handover,

@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Move, Step, World, usages};
+use super::{HandoverInput, Move, Step, usages};
 use crate::base::{Object, Owner, Write, non_empty_text, text};
 
 /// A store's Secret has no owner reference, and is writable only by the UID in this label.
@@ -12,7 +12,7 @@ const STORE_OWNER_LABEL: &str = "secret.crossplane.io/owner-uid";
 /// The next step that moves a Secret or a Usage to the successor. None once all have moved. `co_owner` stays an owner
 /// of the Secret, so that the Secret survives the deletion of either object.
 pub fn move_attachments_to_successor(
-    world: &World<'_>,
+    world: &HandoverInput<'_>,
     successor: &Value,
     co_owner: Option<&Value>,
 ) -> Option<Step> {
@@ -22,7 +22,7 @@ pub fn move_attachments_to_successor(
 }
 
 /// The next step that moves a Secret or a Usage back to the old object. None once all have moved.
-pub fn move_attachments_to_old(world: &World<'_>) -> Option<Step> {
+pub fn move_attachments_to_old(world: &HandoverInput<'_>) -> Option<Step> {
     let co_owner = None;
     if let Some(step) = move_secrets_to(world, world.old, co_owner) {
         return Some(step);
@@ -60,13 +60,17 @@ pub fn published_reference<'a>(object: &'a Value, store: &'a Value) -> Option<(&
 }
 
 /// The Secret's controller, unless that is the old object or a successor of it.
-pub fn foreign_controller<'a>(world: &World<'a>) -> Option<Owner<'a>> {
+pub fn foreign_controller<'a>(world: &HandoverInput<'a>) -> Option<Owner<'a>> {
     world.secret?.controller().filter(|owner| !is_old_or_successor(world, *owner))
 }
 
 /// Makes `controller` the controller of each Secret that either object owns. A Secret with no owner is left alone: a
 /// spec can name any Secret, and the garbage collector would delete that Secret together with its new owner.
-pub fn move_secrets_to(world: &World<'_>, controller: &Value, co_owner: Option<&Value>) -> Option<Step> {
+pub fn move_secrets_to(
+    world: &HandoverInput<'_>,
+    controller: &Value,
+    co_owner: Option<&Value>,
+) -> Option<Step> {
     let secrets = world.secret.into_iter().chain(world.earlier_secrets);
     secrets
         .filter(|secret| is_ours_to_move(world, secret))
@@ -74,7 +78,7 @@ pub fn move_secrets_to(world: &World<'_>, controller: &Value, co_owner: Option<&
 }
 
 /// Whether one of the two objects owns the Secret, and nothing else controls it.
-fn is_ours_to_move(world: &World<'_>, secret: &Value) -> bool {
+fn is_ours_to_move(world: &HandoverInput<'_>, secret: &Value) -> bool {
     secret.owners().into_iter().any(|owner| is_old_or_successor(world, owner))
         && secret.controller().is_none_or(|owner| is_old_or_successor(world, owner))
 }
@@ -82,7 +86,7 @@ fn is_ours_to_move(world: &World<'_>, secret: &Value) -> bool {
 /// The step that makes `controller` and `co_owner` the Secret's owners, beside any unrelated owners that it has. None
 /// if the Secret has exactly these owners already.
 fn change_owners(
-    world: &World<'_>,
+    world: &HandoverInput<'_>,
     secret: &Value,
     controller: &Value,
     co_owner: Option<&Value>,
@@ -108,8 +112,8 @@ fn change_owners(
 }
 
 /// The step that gives a store's Secret to `to`. None if there is no such Secret, or if it does not belong to `from`.
-fn move_published_secret(world: &World<'_>, from: &Value, to: &Value) -> Option<Step> {
-    let secret = world.published?;
+fn move_published_secret(world: &HandoverInput<'_>, from: &Value, to: &Value) -> Option<Step> {
+    let secret = world.published_secret?;
     if secret.label(STORE_OWNER_LABEL) != Some(from.uid()) {
         return None;
     }
@@ -119,6 +123,6 @@ fn move_published_secret(world: &World<'_>, from: &Value, to: &Value) -> Option<
 
 /// Whether the owner is the old object or its successor. This compares by name and not by UID, so that a reference to
 /// the successor of an earlier attempt also matches.
-fn is_old_or_successor(world: &World<'_>, owner: Owner<'_>) -> bool {
+fn is_old_or_successor(world: &HandoverInput<'_>, owner: Owner<'_>) -> bool {
     owner.name == world.old.name() && world.succession.has_kind_of_owner(owner)
 }

@@ -10,17 +10,17 @@
 use serde_json::{Value, json};
 
 use super::attachments::{foreign_controller, published_reference};
-use super::complaint::Complaint;
+use super::complaint::ProviderError;
 use super::digests::with_digests;
 use super::request::{EffectiveRequest, is_equivalent};
-use super::{Handover, World, is_handed_over, settings};
+use super::{Handover, HandoverInput, is_handed_over, settings};
 use crate::base::names::{ACCEPT, HANDOVER, TOOL};
 use crate::base::{
     CREATE_PENDING, ConditionStatus, EXTERNAL_NAME, FieldPath, Location, Managed, Object, ObjectKey, PAUSED,
-    Versioned, annotation_at, annotation_excess, inline, inline_str, join, text,
+    Versioned, annotation_bytes_over_limit, annotation_location, escaped_scalar, inline, join, text,
 };
 use crate::change::Section;
-use crate::engine::{convert_part, to_predecessor};
+use crate::engine::{convert_part, to_old_kind};
 use crate::findings::Finding;
 use crate::findings::registry::{
     ANNOTATIONS_FULL, BEING_DELETED, CRD_TERMINATING, EXTERNAL_STORE, Entry, ID_DIFFERS, ID_TAKEN,
@@ -35,11 +35,11 @@ const MARK_BYTES: usize = 1024;
 const PROVIDER_BYTES: usize = 1024;
 
 /// The reasons why the old object cannot be handed over.
-pub fn obstacles(world: &World<'_>) -> Vec<Finding> {
+pub fn obstacles(world: &HandoverInput<'_>) -> Vec<Finding> {
     let old = world.old;
     let mut findings = Vec::new();
     if old.annotation(HANDOVER).is_none()
-        && let Some(excess) = annotation_excess(old, MARK_BYTES)
+        && let Some(excess) = annotation_bytes_over_limit(old, MARK_BYTES)
     {
         findings.push(annotations_full(old.kind(), excess));
     }
@@ -57,7 +57,7 @@ pub fn obstacles(world: &World<'_>) -> Vec<Finding> {
 }
 
 /// A finding if the provider may have created a live resource whose ID the old object does not have.
-fn check_id_is_known(world: &World<'_>) -> Option<Finding> {
+fn check_id_is_known(world: &HandoverInput<'_>) -> Option<Finding> {
     let old = world.old;
     let noun = &world.succession.replace.noun;
     if old.has_unfinished_create() {
@@ -65,7 +65,7 @@ fn check_id_is_known(world: &World<'_>) -> Option<Finding> {
         let fix = format!(
             "If the {noun} exists, set {EXTERNAL_NAME} to its ID. Then remove the annotation {CREATE_PENDING}."
         );
-        return Some(UNFINISHED_CREATE.finding(annotation_at(CREATE_PENDING), message, fix));
+        return Some(UNFINISHED_CREATE.finding(annotation_location(CREATE_PENDING), message, fix));
     }
     if old.external_name().is_none() && old.was_reconciled() {
         let message = format!("It has no external name, but the provider may have created a {noun} for it.");
@@ -79,12 +79,12 @@ fn check_id_is_known(world: &World<'_>) -> Option<Finding> {
 }
 
 /// A finding if other objects manage the same live resource.
-fn check_rivals(world: &World<'_>) -> Option<Finding> {
-    if world.rivals.is_empty() {
+fn check_rivals(world: &HandoverInput<'_>) -> Option<Finding> {
+    if world.objects_with_same_id.is_empty() {
         return None;
     }
     let noun = &world.succession.replace.noun;
-    let message = format!("The same {noun} is also managed by {}.", join(world.rivals));
+    let message = format!("The same {noun} is also managed by {}.", join(world.objects_with_same_id));
     Some(finding_at_external_name(
         &ID_TAKEN,
         message,
@@ -93,8 +93,8 @@ fn check_rivals(world: &World<'_>) -> Option<Finding> {
 }
 
 /// A finding if admission rules name only the old kind, unless the user has accepted that.
-fn check_admission_rules(world: &World<'_>) -> Option<Finding> {
-    if world.old_kind_rules.is_empty() || world.pack.accepts(world.old, OLD_KIND_RULE.id) {
+fn check_admission_rules(world: &HandoverInput<'_>) -> Option<Finding> {
+    if world.admission_rules_for_old_kind.is_empty() || world.pack.accepts(world.old, OLD_KIND_RULE.id) {
         return None;
     }
     let Succession { old: old_kind, new: new_kind, .. } = world.succession;
@@ -103,7 +103,7 @@ fn check_admission_rules(world: &World<'_>) -> Option<Finding> {
         "These admission rules name {} and not {}, and would stop applying to the {noun}: {}.",
         old_kind.name,
         new_kind.name,
-        join(world.old_kind_rules)
+        join(world.admission_rules_for_old_kind)
     );
     let fix = format!(
         "Add {} ({}) to each. If they need not apply, annotate this object `{ACCEPT}: {OLD_KIND_RULE}`.",
@@ -113,19 +113,19 @@ fn check_admission_rules(world: &World<'_>) -> Option<Finding> {
 }
 
 /// A finding if an unrelated object controls the connection Secret.
-fn check_secret_controller(world: &World<'_>) -> Option<Finding> {
+fn check_secret_controller(world: &HandoverInput<'_>) -> Option<Finding> {
     let owner = foreign_controller(world)?;
     let message = format!(
         "Its connection Secret is controlled by {} {}.",
-        inline_str(owner.kind),
-        inline_str(owner.name)
+        escaped_scalar(owner.kind),
+        escaped_scalar(owner.name)
     );
     let at = Location::from_keys(&["spec", "writeConnectionSecretToRef"]);
     Some(SECRET_TAKEN.finding(at, message, "Name a Secret of its own."))
 }
 
 /// A finding if the connection details are published outside this cluster, unless the user has accepted that.
-fn check_store(world: &World<'_>) -> Option<Finding> {
+fn check_store(world: &HandoverInput<'_>) -> Option<Finding> {
     let store = world.store?;
     let is_in_this_cluster = published_reference(world.old, store).is_some();
     if is_in_this_cluster || world.pack.accepts(world.old, EXTERNAL_STORE.id) {
@@ -145,7 +145,7 @@ fn check_store(world: &World<'_>) -> Option<Finding> {
 }
 
 /// The objects in `all` that manage the same live resource as `old` under another name.
-pub fn rivals<'a>(old: &Value, all: impl IntoIterator<Item = &'a Value>) -> Vec<ObjectKey> {
+pub fn objects_with_same_id<'a>(old: &Value, all: impl IntoIterator<Item = &'a Value>) -> Vec<ObjectKey> {
     let mut rival_keys = Vec::new();
     for other in all {
         let has_same_id = other.name() != old.name() && other.external_name() == old.external_name();
@@ -162,7 +162,7 @@ fn manages_resource(object: &Value) -> bool {
 }
 
 /// How to keep the live resource of an old object that is being deleted.
-pub fn recovery_advice(world: &World<'_>) -> String {
+pub fn recovery_advice(world: &HandoverInput<'_>) -> String {
     format!(
         "To keep the {}, run `{TOOL} recover --kind {} --name {}`. See \"An object is being deleted\" in the runbook.",
         world.succession.replace.noun,
@@ -172,7 +172,7 @@ pub fn recovery_advice(world: &World<'_>) -> String {
 }
 
 /// A finding if the old object is being deleted, and one if its CRD is.
-fn pending_deletions(world: &World<'_>) -> Vec<Finding> {
+fn pending_deletions(world: &HandoverInput<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     if world.crd_terminating {
         let message =
@@ -201,15 +201,15 @@ fn annotations_full(kind: &str, excess: usize) -> Finding {
 }
 
 /// A finding if the successor's annotations, with our mark added, would exceed the API server's size limit.
-pub fn check_successor_annotation_size(world: &World<'_>, desired: &Value) -> Option<Finding> {
+pub fn check_successor_annotation_size(world: &HandoverInput<'_>, desired: &Value) -> Option<Finding> {
     // The successor's mark stores `desired`, with long values as digests, and the spec of the user's manifest.
     let recorded_bytes = with_digests(desired).to_string().len() + desired["spec"].to_string().len();
-    annotation_excess(desired, recorded_bytes + MARK_BYTES + PROVIDER_BYTES)
+    annotation_bytes_over_limit(desired, recorded_bytes + MARK_BYTES + PROVIDER_BYTES)
         .map(|excess| annotations_full(&world.succession.new.name, excess))
 }
 
 fn finding_at_external_name(entry: &Entry, message: String, fix: impl Into<String>) -> Finding {
-    entry.finding(annotation_at(EXTERNAL_NAME), message, fix)
+    entry.finding(annotation_location(EXTERNAL_NAME), message, fix)
 }
 
 fn finding_at_name(entry: &Entry, message: String, fix: impl Into<String>) -> Finding {
@@ -217,7 +217,7 @@ fn finding_at_name(entry: &Entry, message: String, fix: impl Into<String>) -> Fi
 }
 
 /// The finding for a new-kind object that has the old object's name, and that we did not create.
-pub fn name_taken(world: &World<'_>, successor: &Value) -> Finding {
+pub fn name_taken(world: &HandoverInput<'_>, successor: &Value) -> Finding {
     let message =
         format!("{} exists already, and `migrate` has not made it for this object.", successor.key());
     let fix = format!(
@@ -227,7 +227,7 @@ pub fn name_taken(world: &World<'_>, successor: &Value) -> Finding {
     finding_at_name(&NAME_TAKEN, message, fix)
 }
 
-pub fn successor_deleted(world: &World<'_>) -> Finding {
+pub fn successor_deleted(world: &HandoverInput<'_>) -> Finding {
     let message = format!("The {} was deleted during the handover.", world.succession.new.name);
     let fix = format!(
         "It stays paused. If the {} still exists, remove the annotation {PAUSED} and run the command again.",
@@ -236,7 +236,7 @@ pub fn successor_deleted(world: &World<'_>) -> Finding {
     finding_at_name(&SUCCESSOR_DELETED, message, fix)
 }
 
-pub fn id_differs(world: &World<'_>, successor: &Value) -> Finding {
+pub fn id_differs(world: &HandoverInput<'_>, successor: &Value) -> Finding {
     let message = format!(
         "Its external name is {}, but that of {} is {}.",
         id_for_message(world.old),
@@ -248,7 +248,7 @@ pub fn id_differs(world: &World<'_>, successor: &Value) -> Finding {
 
 fn id_for_message(object: &Value) -> String {
     match object.external_name() {
-        Some(id) => inline_str(id),
+        Some(id) => escaped_scalar(id),
         None => "none".to_owned(),
     }
 }
@@ -270,14 +270,14 @@ pub enum Observation {
 /// 3. The provider would change nothing on the resource if it managed it with the spec of `desired`.
 ///
 /// A failure that may be temporary is `Pending` until the timeout expires.
-pub fn check_observation(world: &World<'_>, successor: &Value, desired: &Value) -> Observation {
+pub fn check_observation(world: &HandoverInput<'_>, successor: &Value, desired: &Value) -> Observation {
     let noun = &world.succession.replace.noun;
     let id = world.old.external_name().unwrap_or_default();
     let pending_until_timeout = |finding| {
-        if world.overdue { Observation::Refuted(vec![finding]) } else { Observation::Pending }
+        if world.observation_timed_out { Observation::Refuted(vec![finding]) } else { Observation::Pending }
     };
-    // A `Complaint` is the classified error from the `Synced` condition.
-    if let Some(complaint) = Complaint::of(successor) {
+    // A `ProviderError` is the classified error from the `Synced` condition.
+    if let Some(complaint) = ProviderError::of(successor) {
         let finding = complaint.finding(world.succession, successor);
         return if complaint.may_be_temporary() {
             pending_until_timeout(finding)
@@ -295,7 +295,7 @@ pub fn check_observation(world: &World<'_>, successor: &Value, desired: &Value) 
     let wait_for_rest = "Wait until it is at rest, then run the command again.";
     // `settled` names the resource's state field, and the values that mean no operation is in progress.
     if let Some(settled) = &world.succession.replace.settled {
-        let state = settled.field.fixed_prefix().get(observed).unwrap_or(&Value::Null);
+        let state = settled.field.location_before_list().get(observed).unwrap_or(&Value::Null);
         let message = format!("The {noun}'s {} is {}.", settled.field, inline(state));
         // A suspended resource stays so until a person acts, so waiting is pointless.
         if let Some(fix) = settled.suspended.get(text(state)) {
@@ -321,7 +321,7 @@ pub fn check_observation(world: &World<'_>, successor: &Value, desired: &Value) 
 
 /// A finding for each of the pack's `must_match` fields on which `desired` differs from the live resource. The provider
 /// would change such a field as soon as it manages the resource with that spec.
-pub fn unwanted_changes(world: &World<'_>, successor: &Value, desired: &Value) -> Vec<Finding> {
+pub fn unwanted_changes(world: &HandoverInput<'_>, successor: &Value, desired: &Value) -> Vec<Finding> {
     if world.old.is_observe_only() || world.pack.accepts(world.old, SPEC_DIFFERS.id) {
         return Vec::new();
     }
@@ -336,11 +336,11 @@ pub fn unwanted_changes(world: &World<'_>, successor: &Value, desired: &Value) -
 
     let mut findings = Vec::new();
     for field in &world.succession.replace.must_match {
-        let Some(wanted) = field.fixed_prefix().get(&request.settings) else { continue };
-        let observed = Section::Observed
+        let Some(wanted) = field.location_before_list().get(&request.settings) else { continue };
+        let observed = Section::AtProvider
             .path()
             .join(field)
-            .fixed_prefix()
+            .location_before_list()
             .get(&converted_successor)
             .unwrap_or(&Value::Null);
         if observed_matches(wanted, observed) {
@@ -363,26 +363,26 @@ pub fn unwanted_changes(world: &World<'_>, successor: &Value, desired: &Value) -
 
 /// Where `desired` sets the field: under `forProvider`, or else under `initProvider`.
 fn location_in_spec(desired: &Value, field: &FieldPath) -> Option<Location> {
-    [Section::Desired, Section::Initial]
+    [Section::ForProvider, Section::InitProvider]
         .into_iter()
-        .map(|section| section.path().join(field).fixed_prefix())
+        .map(|section| section.path().join(field).location_before_list())
         .find(|at| at.get(desired).is_some())
 }
 
 /// Formats `observed`, a value in the new kind's form, as YAML that the user can paste into their own object. For an
 /// old-kind object, it puts the value into an empty new-kind object, converts that back, and reads the field again.
 fn inline_for_users_kind(
-    world: &World<'_>,
+    world: &HandoverInput<'_>,
     successor: &Value,
     field: &FieldPath,
     observed: &Value,
 ) -> String {
-    let at = Section::Desired.path().join(field).fixed_prefix();
+    let at = Section::ForProvider.path().join(field).location_before_list();
     let mut example = json!({"apiVersion": successor["apiVersion"], "kind": successor["kind"]});
     at.set(&mut example, observed.clone());
     // When we only test the provider on a temporary copy, the user's object can have the new kind already.
     if world.succession.old.is_kind_of(world.old) {
-        example = to_predecessor(world.pack, world.succession, &example);
+        example = to_old_kind(world.pack, world.succession, &example);
     }
     inline(at.get(&example).unwrap_or(observed))
 }

@@ -12,9 +12,11 @@ use super::Link;
 use super::declaration::is_set_by_source;
 use super::request::{EffectiveRequest, inputs, is_equivalent, with_defaults};
 use crate::base::sensitive::HIDDEN;
-use crate::base::{EXTERNAL_NAME, Location, Managed, Versioned, annotate, hiding_sensitive, is_sensitive_at};
+use crate::base::{
+    EXTERNAL_NAME, Location, Managed, Versioned, annotate, is_sensitive_at, with_sensitive_hidden,
+};
 use crate::change::Section;
-use crate::change::values::unwrapped;
+use crate::change::values::without_list_of_one;
 use crate::engine::convert_part;
 use crate::rules::{Pack, Succession};
 
@@ -36,7 +38,8 @@ pub fn differences(pack: &Pack, manifest: &Value, stored_objects: &[&Value]) -> 
     // All three trees get the same layout, so that one location finds a field in each.
     let wanted = request_as_object(pack, manifest);
     let live = with_defaults(request_as_object(pack, live_object));
-    let observed = json!({"spec": {"forProvider": Section::Observed.path().fixed_prefix().get(&converted)}});
+    let observed =
+        json!({"spec": {"forProvider": Section::AtProvider.path().location_before_list().get(&converted)}});
     let mut comparison =
         Comparison { pack, stored_objects, live_object, converted: &converted, differences: Vec::new() };
     comparison.compare(&Location::default(), &wanted, &live, &observed);
@@ -47,8 +50,11 @@ pub fn differences(pack: &Pack, manifest: &Value, stored_objects: &[&Value]) -> 
 /// `forProvider`, its pause and its ID.
 fn request_as_object(pack: &Pack, object: &Value) -> Value {
     let mut request = inputs(pack, object);
-    Section::Initial.path().fixed_prefix().remove(&mut request);
-    Section::Desired.path().fixed_prefix().set(&mut request, EffectiveRequest::of(pack, object).settings);
+    Section::InitProvider.path().location_before_list().remove(&mut request);
+    Section::ForProvider
+        .path()
+        .location_before_list()
+        .set(&mut request, EffectiveRequest::of(pack, object).settings);
     annotate(&mut request, EXTERNAL_NAME, object.external_name());
     request
 }
@@ -67,14 +73,14 @@ impl Comparison<'_> {
     /// Compares the values at `at` recursively, and records each difference.
     fn compare(&mut self, at: &Location, wanted: &Value, live: &Value, observed: &Value) {
         // A list of one object stands for that object.
-        let wanted = unwrapped(wanted);
-        let live = unwrapped(live);
-        let observed = unwrapped(observed);
+        let wanted = without_list_of_one(wanted);
+        let live = without_list_of_one(live);
+        let observed = without_list_of_one(observed);
         // If the spec has no value, the provider keeps the observed one.
         let current = if live.is_null() { observed } else { live };
         // Always descend into the root, `spec`, `metadata` and the annotations, even if the manifest lacks them. The
         // first three are the only paths shorter than `spec.forProvider`.
-        let is_section = at.parts().len() < Section::Desired.path().segments().len()
+        let is_section = at.parts().len() < Section::ForProvider.path().segments().len()
             || *at == Location::from_keys(&["metadata", "annotations"]);
         match (wanted, current) {
             (Value::Object(_), Value::Object(_)) => self.compare_members(at, wanted, live, observed),
@@ -126,7 +132,7 @@ impl Comparison<'_> {
     /// the provider keeps the values of some removed settings.
     fn is_reset_without(&self, at: &Location) -> bool {
         let field = at.pattern().before_list();
-        if let Some(setting) = field.below(&Section::Desired.path())
+        if let Some(setting) = field.below(&Section::ForProvider.path())
             && let Some(succession) = self.succession()
         {
             // The provider sends a nested block whole, with a zero value for each missing member.
@@ -134,7 +140,7 @@ impl Comparison<'_> {
                 return true;
             }
             // The migration rules list the settings whose live value the provider keeps.
-            if succession.replace.leaves_alone(setting.leaf()) {
+            if succession.replace.keeps_live_value(setting.leaf()) {
                 return false;
             }
         }
@@ -175,5 +181,5 @@ impl Comparison<'_> {
 
 /// The value of the field at `at`, with whatever is sensitive hidden.
 fn redacted(at: &Location, value: &Value) -> Value {
-    if is_sensitive_at(at) && !value.is_null() { HIDDEN.into() } else { hiding_sensitive(value) }
+    if is_sensitive_at(at) && !value.is_null() { HIDDEN.into() } else { with_sensitive_hidden(value) }
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::base::names::TOOL;
 use crate::base::{
-    ConditionStatus, EXTERNAL_NAME, Location, Managed, Object, annotation_at, inline_str, text,
+    ConditionStatus, EXTERNAL_NAME, Location, Managed, Object, annotation_location, escaped_scalar, text,
 };
 use crate::findings::Finding;
 use crate::findings::registry::{
@@ -14,7 +14,7 @@ use crate::findings::registry::{
 use crate::rules::Succession;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Complaint {
+pub enum ProviderError {
     /// The provider's types do not fit Terraform's, so it can observe nothing and records no ID that it creates.
     CannotDecode,
     /// The provider runs without `--enable-management-policies`, so it cannot just observe.
@@ -33,14 +33,14 @@ pub const CANNOT_DECODE: &str = "could not set observation";
 
 /// The first phrase in this list that a message contains decides. Decoding errors come first, as they can quote any
 /// text.
-const PHRASES: [(&str, Complaint); 7] = [
-    (CANNOT_DECODE, Complaint::CannotDecode),
-    ("cannot construct tf value from json", Complaint::CannotDecode),
-    ("the feature is not enabled", Complaint::PoliciesOff),
-    ("cannot get referenced ProviderConfig", Complaint::NoProviderConfig),
-    ("[401]", Complaint::BadToken),
-    ("[429]", Complaint::RateLimited),
-    ("external resource does not exist", Complaint::NotFound),
+const PHRASES: [(&str, ProviderError); 7] = [
+    (CANNOT_DECODE, ProviderError::CannotDecode),
+    ("cannot construct tf value from json", ProviderError::CannotDecode),
+    ("the feature is not enabled", ProviderError::PoliciesOff),
+    ("cannot get referenced ProviderConfig", ProviderError::NoProviderConfig),
+    ("[401]", ProviderError::BadToken),
+    ("[429]", ProviderError::RateLimited),
+    ("external resource does not exist", ProviderError::NotFound),
 ];
 
 /// The `Synced` reason that the provider sets on a paused object, without calling the cloud.
@@ -51,14 +51,14 @@ pub fn provider_config(object: &Value) -> &str {
 }
 
 /// The advice for a provider release that cannot manage the live resources.
-pub fn way_back() -> String {
+pub fn downgrade_advice() -> String {
     format!(
         "Go back to the earlier release: run `{TOOL} rollback --dry-run`, downgrade the provider, then run \
          `{TOOL} rollback`. Try the next release with `{TOOL} rehearse` first."
     )
 }
 
-impl Complaint {
+impl ProviderError {
     /// Classifies the object's error. None if the object is in sync, is paused, or has not been reconciled yet.
     pub fn of(object: &Value) -> Option<Self> {
         let synced = object.condition("Synced");
@@ -107,14 +107,14 @@ impl Complaint {
     pub fn finding(self, succession: Succession<'_>, object: &Value) -> Finding {
         let noun = &succession.replace.noun;
         let new = &succession.new.name;
-        let id = inline_str(object.external_name().unwrap_or_default());
-        let config = inline_str(provider_config(object));
+        let id = escaped_scalar(object.external_name().unwrap_or_default());
+        let config = escaped_scalar(provider_config(object));
         let at_config = || Location::from_keys(&["spec", "providerConfigRef"]);
         match self {
             Self::CannotDecode => CANNOT_MANAGE.finding(
                 Location::from_keys(&["kind"]),
                 format!("This release of the provider cannot manage the {noun}s: it fails to decode every {new}."),
-                way_back(),
+                downgrade_advice(),
             ),
             Self::PoliciesOff => POLICIES_OFF.finding(
                 Location::from_keys(&["spec", "managementPolicies"]),
@@ -141,12 +141,12 @@ impl Complaint {
                  raise `--observe-timeout`.",
             ),
             Self::NotFound => STALE_ID.finding(
-                annotation_at(EXTERNAL_NAME),
+                annotation_location(EXTERNAL_NAME),
                 format!("The provider finds no {noun} with the ID {id}."),
                 format!("If the {noun} has a new ID, set {EXTERNAL_NAME} to that. If it is gone, delete this object."),
             ),
             Self::Other => NOT_OBSERVED.finding(
-                annotation_at(EXTERNAL_NAME),
+                annotation_location(EXTERNAL_NAME),
                 format!("The provider fails to look at the {noun}. Its error is not shown here, as it can hold a password."),
                 format!(
                     "Read it with `kubectl get events -n default --field-selector involvedObject.kind={new},\
@@ -159,10 +159,10 @@ impl Complaint {
 }
 
 /// Replaces each message in a provider's conditions with a fixed sentence, which cannot contain a password.
-pub fn replace_messages(conditions: &mut [Value]) {
+pub fn redact_condition_messages(conditions: &mut [Value]) {
     for message in conditions.iter_mut().filter_map(|condition| condition.get_mut("message")) {
         if !text(message).is_empty() {
-            *message = Complaint::in_message(text(message)).summary().into();
+            *message = ProviderError::in_message(text(message)).summary().into();
         }
     }
 }

@@ -1,5 +1,5 @@
 //! Checks a Crossplane composite's `resourceRefs` entry for a resource whose kind changes, and builds the repair. Start
-//! at [`Composed::fault`].
+//! at [`ComposedObject::fault`].
 //!
 //! In a *handover*, the live resource moves from the old object to its *successor*, a new-kind object of the same name.
 //! The old object is then an *alias*. A *logical name* is a resource's name in the Composition. A *finding* is a
@@ -15,15 +15,15 @@ use super::composition::{Composes, Composition};
 use super::{is_active_successor, is_handed_over};
 use crate::base::names::{ALLOW_DELETION, PREDECESSOR, TOOL};
 use crate::base::{
-    CompositeSettings, Location, Managed, Object, PAUSED, Write, composite_settings_at, inline, inline_str,
-    join,
+    CompositeSettings, Location, Managed, Object, PAUSED, Write, composite_settings_at, escaped_scalar,
+    inline, join,
 };
 use crate::findings::Finding;
 use crate::findings::registry::{Entry, LOST_REFERENCE, TWO_DATABASES};
 use crate::rules::Succession;
 
 /// An old object, and what is needed to check its composite's reference to it.
-pub struct Composed<'a> {
+pub struct ComposedObject<'a> {
     pub succession: Succession<'a>,
     pub old: &'a Value,
     pub successor: Option<&'a Value>,
@@ -33,7 +33,7 @@ pub struct Composed<'a> {
     /// Every object of either kind.
     pub all: &'a [Value],
     /// The index in `resourceRefs` of a reference to a kind that the API server does not serve.
-    pub unserved: Option<usize>,
+    pub unserved_reference_index: Option<usize>,
 }
 
 /// What is wrong with a reference.
@@ -61,7 +61,7 @@ impl Expected<'_> {
     }
 }
 
-impl Composed<'_> {
+impl ComposedObject<'_> {
     /// Finds the first of three faults: a reference to an unserved kind, a reference with the wrong one of the two
     /// kinds, or no reference to this resource at all.
     pub fn fault(&self) -> Option<Fault> {
@@ -83,7 +83,7 @@ impl Composed<'_> {
         let target = if composes == Composes::Old { self.old } else { active_successor.unwrap_or(self.old) };
         let expected = Expected { composes, active_successor, target };
 
-        if let Some(index) = self.unserved {
+        if let Some(index) = self.unserved_reference_index {
             return Some(self.unserved_kind_fault(index, &expected));
         }
         // In `Resources` mode (no function pipeline), Crossplane stops reconciling a composite whose reference has
@@ -151,7 +151,7 @@ impl Composed<'_> {
             let fix = format!(
                 "The composite does not ask for it, and would delete the {noun} if it got the reference back. Compose \
                  {} again and run `{TOOL} migrate`, or take the composite out of its ownerReferences.",
-                inline_str(self.old.logical_name())
+                escaped_scalar(self.old.logical_name())
             );
             return fault_without_repair(message, fix);
         }
@@ -229,7 +229,7 @@ impl Composed<'_> {
         let fix = format!("Run {TOOL} migrate with the right to patch the composite, or this: `{command}`");
         Fault {
             finding: finding_at_owners(&LOST_REFERENCE, message, fix),
-            repair: Some(Write::Amend(self.composite.clone(), operations)),
+            repair: Some(Write::JsonPatch(self.composite.clone(), operations)),
         }
     }
 
@@ -275,7 +275,7 @@ fn finding_at_owners(entry: &Entry, message: String, fix: String) -> Finding {
 }
 
 /// The finding for an old object whose logical name is also another object's, in the same composite.
-pub fn second_object(succession: Succession<'_>, old: &Value, all: &[Value]) -> Option<Finding> {
+pub fn second_object_finding(succession: Succession<'_>, old: &Value, all: &[Value]) -> Option<Finding> {
     // A composite identifies a resource by this pair: its own UID and the logical name.
     let slot = old.slot()?;
     let mut others = Vec::new();
@@ -292,7 +292,7 @@ pub fn second_object(succession: Succession<'_>, old: &Value, all: &[Value]) -> 
     let noun = &succession.replace.noun;
     let message = format!(
         "Its composite has another {noun} under the logical name {}: {}.",
-        inline_str(slot.logical_name),
+        escaped_scalar(slot.logical_name),
         join(&others)
     );
     let fix = format!(

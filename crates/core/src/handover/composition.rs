@@ -101,7 +101,7 @@ impl Composition {
 
     /// Whether `earlier` composes the old kind under this name, while this Composition drops the name and adds the new
     /// kind under a new name.
-    pub fn renames(&self, earlier: &Self, logical_name: &str) -> bool {
+    pub fn renames_resource(&self, earlier: &Self, logical_name: &str) -> bool {
         let is_new_name = |name: &str| !earlier.old.has_template(name) && !earlier.new.has_template(name);
         earlier.old.has_template(logical_name)
             && self.composes(logical_name) == Composes::Neither
@@ -110,7 +110,7 @@ impl Composition {
 
     /// Whether the resource of that name may have the old kind in `earlier`, and the new kind in this Composition. Code
     /// does not show logical names, so for code a change in the number of mentions counts.
-    pub fn switches(&self, earlier: &Self, logical_name: &str) -> bool {
+    pub fn may_switch_kind(&self, earlier: &Self, logical_name: &str) -> bool {
         let may_have_had_old_kind = earlier.old.has_template(logical_name)
             || self.old.mentions_in_code < earlier.old.mentions_in_code;
         let may_have_new_kind =

@@ -13,14 +13,14 @@ use super::manifest::Manifest;
 use super::marks::CopiedPatch;
 use super::owners::without_handover_pause;
 use super::request::{assign_and_prune, inputs, inputs_of_converted, is_equivalent, leaf_locations};
-use super::{Handover, Link, World, settings};
+use super::{Handover, HandoverInput, Link, settings};
 use crate::base::names::HELM_MANIFEST;
 use crate::base::{
-    FieldPath, Location, Managed, ManagedFields, Object, PAUSED, Versioned, Write, annotate, annotation_at,
-    merge_patch,
+    FieldPath, Location, Managed, ManagedFields, Object, PAUSED, Versioned, Write, annotate,
+    annotation_location, merge_patch,
 };
 use crate::change::Section;
-use crate::engine::to_predecessor;
+use crate::engine::to_old_kind;
 
 /// The write that copies the successor's edits to the alias. None if there are no edits, or if the old kind cannot
 /// express them. `desired` is the alias converted to the new kind.
@@ -28,18 +28,18 @@ use crate::engine::to_predecessor;
 /// Call this only after all edits of the alias have been forwarded, so that each remaining difference between the two
 /// objects is an edit of the successor.
 pub fn copy_back(
-    world: &World<'_>,
+    world: &HandoverInput<'_>,
     mark: &Handover,
     (successor, link): (&Value, &Link),
     desired: &Value,
 ) -> Option<Write> {
     // Convert the successor to the old kind and back, as happens to any value that we copy. Otherwise a value that this
     // round trip changes would always differ, and be copied again at every step.
-    let successor_as_old_kind = to_predecessor(world.pack, world.succession, successor);
+    let successor_as_old_kind = to_old_kind(world.pack, world.succession, successor);
     let successor_inputs = inputs(world.pack, &successor_as_old_kind);
     let alias_inputs = inputs_of_converted(desired);
 
-    let carried_settings = settings::carried(world.succession, successor, link);
+    let carried_settings = settings::carried_settings(world.succession, successor, link);
     let mut edited_fields = leaf_locations(&[&successor_inputs, &alias_inputs]);
     edited_fields.retain(|at| {
         let differs = !is_equivalent(at.get(&successor_inputs), at.get(&alias_inputs));
@@ -77,10 +77,10 @@ pub fn copy_back(
 
 /// Whether the field at `at` is never copied to the alias. That holds for a setting that the old kind lacks, and for
 /// the `carried_settings`, which the successor has only to keep the provider from resetting them.
-fn stays_on_successor(world: &World<'_>, carried_settings: &[String], at: &Location) -> bool {
-    if let Some(name) = setting_name(at, Section::Desired) {
+fn stays_on_successor(world: &HandoverInput<'_>, carried_settings: &[String], at: &Location) -> bool {
+    if let Some(name) = setting_name(at, Section::ForProvider) {
         carried_settings.contains(&name) || old_kind_lacks(world, &name)
-    } else if let Some(name) = setting_name(at, Section::Initial) {
+    } else if let Some(name) = setting_name(at, Section::InitProvider) {
         old_kind_lacks(world, &name)
     } else {
         false
@@ -94,9 +94,9 @@ fn setting_name(at: &Location, section: Section) -> Option<String> {
     path_in_section.keys().next().map(str::to_owned)
 }
 
-fn old_kind_lacks(world: &World<'_>, setting: &str) -> bool {
-    let allows_any_setting = world.old_settable.is_empty();
-    !allows_any_setting && !world.old_settable.iter().any(|name| name == setting)
+fn old_kind_lacks(world: &HandoverInput<'_>, setting: &str) -> bool {
+    let allows_any_setting = world.old_kind_settings.is_empty();
+    !allows_any_setting && !world.old_kind_settings.iter().any(|name| name == setting)
 }
 
 /// A copy of `object` in which each of `fields` is as in `donor`. A field that `donor` lacks is removed.
@@ -135,7 +135,7 @@ pub fn clear_pause_ownership(alias: &Value, mark: &Handover) -> Option<Write> {
     if mark.user_paused {
         return None;
     }
-    let pause_path = annotation_at(PAUSED).pattern();
+    let pause_path = annotation_location(PAUSED).pattern();
     let mut patch = Value::Null;
     // A client-side apply of an unchanged manifest sends nothing. If that manifest has the user's pause, force a
     // request.

@@ -21,7 +21,7 @@ pub fn is_declared(object: &Value) -> bool {
 impl Handover {
     /// The alias's new mark when a source that applied the successor switches back to the alias: edits are forwarded
     /// again, and `turn`, which counts these switches, goes up. None unless an active successor was in charge.
-    pub fn returning(&self, successor: &Value) -> Option<Self> {
+    pub fn resumed_forwarding(&self, successor: &Value) -> Option<Self> {
         let Ok(Some(link)) = Link::on(successor) else { return None };
         if !self.is_complete() || !link.active || successor.is_deleting() {
             return None;
@@ -38,7 +38,7 @@ impl Handover {
 }
 
 /// Whether the write replaces the whole object. A write that is based on `stored` would still have our mark.
-pub fn replaces(stored: &Value, sent: &Value) -> bool {
+pub fn replaces_whole_object(stored: &Value, sent: &Value) -> bool {
     [HANDOVER, PREDECESSOR]
         .iter()
         .any(|mark| stored.annotation(mark).is_some() && sent.annotation(mark).is_none())
@@ -65,7 +65,7 @@ pub fn declaring_method(stored: &Value, sent: &Value, manager: &str) -> Option<M
     let is_argo_cd = Tool::ArgoCd.has_written(sent);
     let is_replacing_tool = is_argo_cd || manager_method == Some(Method::Replace);
     let is_first_write_of_argo_cd = is_argo_cd && !Tool::ArgoCd.has_written(stored);
-    if (is_replacing_tool && replaces(stored, sent)) || is_first_write_of_argo_cd {
+    if (is_replacing_tool && replaces_whole_object(stored, sent)) || is_first_write_of_argo_cd {
         return Some(Method::Replace);
     }
     // A composite shows itself by becoming the object's controller.
@@ -75,7 +75,7 @@ pub fn declaring_method(stored: &Value, sent: &Value, manager: &str) -> Option<M
 
 /// Whether a source's manifest has the field. What the provider has filled in since does not count.
 pub fn is_set_by_source(object: &Value, path: &FieldPath) -> bool {
-    let is_in_last_applied = path.fixed_prefix().get(&object.last_applied()).is_some();
+    let is_in_last_applied = path.location_before_list().get(&object.last_applied()).is_some();
     // A composite in `Resources` mode writes by `Merge`. `is_recurring` is false for it, because other Crossplane
     // controllers share its field manager, but its fields count here.
     let keeps_writing = |source: Source<'_>| source.is_recurring() || source.method == Method::Merge;

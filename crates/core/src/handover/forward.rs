@@ -8,7 +8,10 @@ use serde_json::{Value, json};
 use super::attachments::move_attachments_to_successor;
 use super::copy_back::{clear_pause_ownership, copy_back};
 use super::declaration::{clear_controller_flag, force_next_apply, is_declared};
-use super::{Handover, Link, LinkedSuccessor, Move, Phase, Rest, Step, World, checks, successor, write_mark};
+use super::{
+    Handover, HandoverInput, Link, LinkedSuccessor, Move, Phase, SettledState, Step, checks, successor,
+    write_mark,
+};
 use crate::base::{EXTERNAL_NAME, Managed, Object, Write};
 
 /// The next step that keeps both objects' values equal. It returns the first of these that has something to do:
@@ -18,7 +21,7 @@ use crate::base::{EXTERNAL_NAME, Managed, Object, Write};
 /// 3. Forward the alias's edits to the successor.
 /// 4. Copy direct edits of the successor back to the alias.
 /// 5. Give up the field ownership that those writes gave us.
-pub fn forwarding_step(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
+pub fn forwarding_step(world: &HandoverInput<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
     if let Some(step) = maintain_alias(world, mark, linked) {
         return step;
     }
@@ -33,7 +36,7 @@ pub fn forwarding_step(world: &World<'_>, mark: &Handover, linked: LinkedSuccess
     }
     // The garbage collector edits an object that is being deleted, and those edits must not be forwarded.
     if world.old.is_deleting() {
-        return Step::Done(Rest::Forwarding);
+        return Step::Done(SettledState::Forwarding);
     }
     let desired = match successor::desired_state(world, mark) {
         Ok(desired) => desired,
@@ -41,7 +44,7 @@ pub fn forwarding_step(world: &World<'_>, mark: &Handover, linked: LinkedSuccess
     };
     if let Some(write) = successor::activate_or_forward(world, mark, (successor, link), &desired) {
         // If the successor still looks declared here, its source has switched back to the alias.
-        let action = if is_declared(successor) { Move::Reclaim } else { Move::Forward };
+        let action = if is_declared(successor) { Move::ResumeForwarding } else { Move::Forward };
         return Step::Do(action, write);
     }
     if let Some(write) = copy_back(world, mark, (successor, link), &desired) {
@@ -51,9 +54,9 @@ pub fn forwarding_step(world: &World<'_>, mark: &Handover, linked: LinkedSuccess
         return step;
     }
     if let Some(write) = clear_pause_ownership(world.old, mark) {
-        return Step::Do(Move::Disown, write);
+        return Step::Do(Move::GiveUpFieldOwnership, write);
     }
-    Step::Done(Rest::Forwarding)
+    Step::Done(SettledState::Forwarding)
 }
 
 /// Whether the alias's edits should still be forwarded. Of the two objects, the one that a source declared last is in
@@ -68,7 +71,7 @@ fn is_alias_in_charge(alias: &Value, mark: &Handover, (successor, link): (&Value
 }
 
 /// The step that stops forwarding.
-fn release(world: &World<'_>, mark: &Handover) -> Step {
+fn release(world: &HandoverInput<'_>, mark: &Handover) -> Step {
     let mut patch = mark.patch_for_phase(Phase::Released);
     // If a source later switches back to the alias with an unchanged manifest, it might send no request, and our
     // webhook would miss the switch. These two changes make kubectl and a composite, respectively, write again.
@@ -78,15 +81,15 @@ fn release(world: &World<'_>, mark: &Handover) -> Step {
 }
 
 /// The step for a released alias: keep it paused and give it the ID, then give up our field ownership.
-pub fn released_step(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
+pub fn released_step(world: &HandoverInput<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
     maintain_alias(world, mark, linked)
         .or_else(|| give_up_field_ownership(world))
-        .unwrap_or(Step::Done(Rest::Released))
+        .unwrap_or(Step::Done(SettledState::Released))
 }
 
 /// Keeps an alias paused, gives it the ID, and moves remaining Secrets and Usages to the successor. After a downgrade,
 /// the old provider would act on an unpaused alias, and would create a second resource for an alias without the ID.
-fn maintain_alias(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Option<Step> {
+fn maintain_alias(world: &HandoverInput<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Option<Step> {
     if !world.old.is_paused() {
         // Someone has removed the pause, so the user does not want one. `write_mark` puts our own pause back.
         let new_mark = Handover { user_paused: false, ..mark.clone() };
@@ -116,10 +119,10 @@ fn maintain_alias(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_
 }
 
 /// Removes our `managedFields` entries from one of the objects, so that no later apply conflicts with us.
-fn give_up_field_ownership(world: &World<'_>) -> Option<Step> {
+fn give_up_field_ownership(world: &HandoverInput<'_>) -> Option<Step> {
     let objects = world.successor.into_iter().chain([world.old]).chain(world.usages);
     objects
         .filter(|object| !object.is_deleting())
         .find_map(Write::give_up_field_ownership)
-        .map(|write| Step::Do(Move::Disown, write))
+        .map(|write| Step::Do(Move::GiveUpFieldOwnership, write))
 }

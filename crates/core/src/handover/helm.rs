@@ -20,9 +20,9 @@ use serde_json::Value;
 
 use super::manifest::{HelmChanges, Manifest};
 use super::request::{inputs, is_equivalent, leaf_locations, with_defaults};
-use super::{Handover, Link, World, settings};
+use super::{Handover, HandoverInput, Link, settings};
 use crate::base::{
-    EXTERNAL_NAME, Location, Managed, Method, Object, PAUSED, Versioned, annotation_at, items,
+    EXTERNAL_NAME, Location, Managed, Method, Object, PAUSED, Versioned, annotation_location, items,
 };
 use crate::rules::{Kind, Pack, Succession};
 
@@ -121,7 +121,7 @@ fn objects_of_old_and_new_kinds(pack: &Pack, rendered: &str) -> Vec<Value> {
 /// The paths at which the deployed chart differs from our reconstruction of it from the old object's `managedFields`.
 /// That happens where someone has edited a field by hand. Our webhook has only the reconstruction, as it has no right
 /// to read the deployed record. Without this list it would blame each such difference on the next release.
-pub fn unknown_chart_paths(world: &World<'_>) -> Vec<String> {
+pub fn unknown_chart_paths(world: &HandoverInput<'_>) -> Vec<String> {
     let Some(manifest) = deployed_client_side_manifest(world) else { return Vec::new() };
     let chart_inputs = inputs(world.pack, manifest);
     let derived_inputs =
@@ -143,7 +143,7 @@ pub fn unknown_chart_paths(world: &World<'_>) -> Vec<String> {
 }
 
 /// The old object's manifest in the deployed revision of its release. None if that revision used server-side apply.
-fn deployed_client_side_manifest<'a>(world: &World<'a>) -> Option<&'a Value> {
+fn deployed_client_side_manifest<'a>(world: &HandoverInput<'a>) -> Option<&'a Value> {
     let deployed = world.helm_revisions.iter().find(|revision| {
         revision.status == "deployed" && Some(revision.release()) == helm_release(world.old)
     })?;
@@ -163,7 +163,7 @@ pub fn unsent_changes(
     if succession.old.is_kind_of(manifest) {
         // The chart keeps the old kind, so Helm patches the alias as usual. Only a new pause is lost: we keep the alias
         // paused, so that patch changes nothing, and nothing is forwarded to the successor.
-        let pause = annotation_at(PAUSED);
+        let pause = annotation_location(PAUSED);
         let was_paused_earlier = earlier.is_some_and(|earlier| earlier.has_field(&pause));
         let adds_pause = manifest.is_paused() && !was_paused_earlier;
         let certain = if adds_pause && !successor.is_paused() { vec![pause] } else { Vec::new() };
@@ -180,7 +180,7 @@ pub fn unsent_changes(
         changes.possible.extend(changes.certain.extract_if(.., is_unknown));
     }
     if manifest.external_name().is_some_and(|id| Some(id) != successor.external_name()) {
-        changes.certain.push(annotation_at(EXTERNAL_NAME));
+        changes.certain.push(annotation_location(EXTERNAL_NAME));
     }
     changes
 }

@@ -57,7 +57,7 @@ impl Manifest {
 
     /// Whether this is a server-side or client-side apply, whose whole manifest can be read from `managedFields` or the
     /// last-applied annotation. Any other manifest we record in an annotation of ours.
-    pub fn shows_on_object(&self) -> bool {
+    pub fn is_readable_from_object(&self) -> bool {
         matches!(self.method, Method::ServerSide | Method::ClientSide)
     }
 
@@ -164,7 +164,7 @@ impl Manifest {
     }
 
     /// Updates our record of Helm's manifest with a patch from Helm, which changed the inputs from `stored` to `sent`.
-    pub fn patched(mut self, stored: &Value, sent: &Value) -> Self {
+    pub fn with_helm_patch(mut self, stored: &Value, sent: &Value) -> Self {
         for at in leaf_locations(&[stored, sent]) {
             if at.get(stored) != at.get(sent) {
                 assign_and_prune(&mut self.inputs, &at, at.get(sent).cloned());
@@ -189,5 +189,5 @@ fn without_dropped_members(live: &[Value], before: &[Value], after: &[Value]) ->
 
 /// Whether `at` is one of the named settings under `forProvider`, or is inside one.
 fn is_in_any_setting(at: &Location, names: &[String]) -> bool {
-    names.iter().any(|name| at.pattern().is_within(&Section::Desired.path().key(name)))
+    names.iter().any(|name| at.pattern().is_within(&Section::ForProvider.path().key(name)))
 }

@@ -78,7 +78,7 @@ impl Versioned for Handover {
 impl Handover {
     /// The mark for an old object that is created again while its successor exists. Without the mark and its pause, a
     /// downgraded provider would create the resource a second time. None if the two objects cannot be linked.
-    pub fn relinking(old: &Value, successor: &Value) -> Option<Self> {
+    pub fn for_recreated_alias(old: &Value, successor: &Value) -> Option<Self> {
         let Ok(Some(link)) = Link::on(successor) else { return None };
         let is_newly_created = !old.was_reconciled() && old.annotation(HANDOVER).is_none();
         if !is_newly_created || link.retired || successor.is_deleting() {

@@ -5,22 +5,22 @@ use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
 use super::request::is_equivalent;
-use super::{Awaited, Rest, Step, World, is_handed_over, replace_messages};
+use super::{Awaited, HandoverInput, SettledState, Step, is_handed_over, redact_condition_messages};
 use crate::base::{Condition, Location, Managed, Object, Write, items};
-use crate::engine::{convert, to_predecessor};
+use crate::engine::{convert, to_old_kind};
 use crate::findings::Finding;
 use crate::findings::registry::WRITE_FAILED;
 
 const NOT_FORWARDED: &str = "NotForwarded";
 
 /// The finding for a write of ours that was refused, or that another client keeps reverting.
-pub fn write_failed(cause: &str) -> Finding {
+pub fn write_failed_finding(cause: &str) -> Finding {
     let fix = "Remove the cause. The controller keeps trying.";
     WRITE_FAILED.finding(Location::from_keys(&["spec"]), format!("A write failed: {cause}."), fix)
 }
 
 /// The alias's `Synced` condition, if it says that its edits are not forwarded.
-pub fn not_forwarded(alias: &Value) -> Option<Condition<'_>> {
+pub fn not_forwarded_condition(alias: &Value) -> Option<Condition<'_>> {
     Some(alias.condition("Synced")).filter(|synced| synced.reason == NOT_FORWARDED)
 }
 
@@ -28,12 +28,17 @@ pub fn not_forwarded(alias: &Value) -> Option<Condition<'_>> {
 /// `step`, the migration's next step, cannot be taken. None if the status is current, or if `step` is a write or waits
 /// for anything but `migrate`. `old_status_fields` are the `atProvider` fields that the old kind allows, or empty for
 /// any.
-pub fn mirror(world: &World<'_>, step: &Step, old_status_fields: &[String], now: Timestamp) -> Option<Write> {
+pub fn alias_status_patch(
+    world: &HandoverInput<'_>,
+    step: &Step,
+    old_status_fields: &[String],
+    now: Timestamp,
+) -> Option<Write> {
     let old = world.old;
     let is_alias = is_handed_over(old);
     // An old object that is no alias keeps the status that its provider wrote. We write one only if no provider ever
     // will: the object is new, and the upgraded provider ignores its kind.
-    if !is_alias && (old.was_reconciled() || !world.upgraded) {
+    if !is_alias && (old.was_reconciled() || !world.is_provider_upgraded) {
         return None;
     }
     // Copy status only to an alias, and only from a successor of the same live resource.
@@ -54,7 +59,7 @@ pub fn mirror(world: &World<'_>, step: &Step, old_status_fields: &[String], now:
             message: "Run `migrate` to hand it over.".to_owned(),
         }),
         // The alias has stopped forwarding, and no successor manages its resource.
-        Step::Done(Rest::Released) if successor.is_none() => Some(Failure {
+        Step::Done(SettledState::Released) if successor.is_none() => Some(Failure {
             condition_type: "Ready",
             reason: "SuccessorDeleted",
             message: format!("Its {} is gone, and is not created again.", world.succession.new.name),
@@ -104,7 +109,7 @@ fn new_conditions(
     let mut conditions = items(&successor.unwrap_or(old)["status"]["conditions"]).to_vec();
     // The provider's messages can quote the root password.
     if successor.is_some() {
-        replace_messages(&mut conditions);
+        redact_condition_messages(&mut conditions);
     }
     if let Some(Failure { condition_type, reason, message }) = failure {
         let stored_condition = old.condition(condition_type);
@@ -132,12 +137,12 @@ fn new_conditions(
 /// The successor's `atProvider` fields that differ on the alias, converted to the old kind. A value that differs only
 /// in form is left as the old provider wrote it, which a rollback needs.
 fn changed_observations(
-    world: &World<'_>,
+    world: &HandoverInput<'_>,
     successor: &Value,
     old_status_fields: &[String],
 ) -> Map<String, Value> {
     let alias_as_new_kind = convert(world.pack, &status_only(world.old), &[]).object;
-    let successor_as_old_kind = to_predecessor(world.pack, world.succession, &status_only(successor));
+    let successor_as_old_kind = to_old_kind(world.pack, world.succession, &status_only(successor));
     let mut fields = successor_as_old_kind["status"]["atProvider"].as_object().cloned().unwrap_or_default();
     fields.retain(|key, new_value| {
         let is_allowed = old_status_fields.is_empty() || old_status_fields.contains(key);

@@ -3,9 +3,9 @@
 //! object. A *mark* is our annotation that holds the state, the *pack* holds the migration rules, and a *finding* is a
 //! problem for the user.
 //!
-//! The caller reads the objects into a [`World`], gets one [`Step`] from [`next`], makes its write, and repeats. Each
-//! write is conditional on the version read. So a killed run resumes without a journal, and two runs cannot choose
-//! differently. Uses `engine` and below.
+//! The caller reads the objects into a [`HandoverInput`], gets one [`Step`] from [`next`], makes its write, and
+//! repeats. Each write is conditional on the version read. So a killed run resumes without a journal, and two runs
+//! cannot choose differently. Uses `engine` and below.
 
 mod attachments;
 mod checks;
@@ -41,16 +41,16 @@ mod tests;
 use serde_json::Value;
 
 pub use self::attachments::{published_reference, secret_reference, store_name};
-pub use self::checks::{is_about_deletion, rivals};
+pub use self::checks::{is_about_deletion, objects_with_same_id};
 pub use self::comparison::{Difference, differences};
-pub use self::complaint::{Complaint, provider_config, replace_messages, way_back};
-pub use self::composite::{Composed, Fault, second_object};
+pub use self::complaint::{ProviderError, downgrade_advice, provider_config, redact_condition_messages};
+pub use self::composite::{ComposedObject, Fault, second_object_finding};
 pub use self::composition::Composition;
-pub use self::declaration::{declaring_method, is_declared, replaces};
+pub use self::declaration::{declaring_method, is_declared, replaces_whole_object};
 pub use self::helm::{Revision, helm_release, unapplied_values, unsent_changes};
 pub use self::manifest::Manifest;
 pub use self::marks::{Handover, Link, Phase, is_active_successor, is_forwarding, is_handed_over};
-pub use self::mirror::{mirror, not_forwarded, write_failed};
+pub use self::mirror::{alias_status_patch, not_forwarded_condition, write_failed_finding};
 pub use self::old_names::names_only_old_kind;
 pub use self::owners::without_handover_pause;
 pub use self::prediction::{is_deferred, predict_next_step};
@@ -58,13 +58,13 @@ pub use self::protection::{
     add_prune_exemptions, is_protected, overrides_argo_cd_exemption, prune_exemptions_patch,
 };
 pub use self::request::{EffectiveRequest, inputs};
-pub use self::rescue::{needs_rescue, recreated_alias, rescue};
-pub use self::settings::{carried, undeclared};
+pub use self::rescue::{needs_rescue, recreated_alias, rescue_write};
+pub use self::settings::{carried_settings, values_missing_from_manifest};
 pub use self::steps::next;
 pub use self::successor::request_observation;
 pub use self::summary::summary;
-pub use self::trial::{Look, Trial, is_trial_copy, remove_copy, unpause_copy};
-pub use self::undo::left_unmanaged;
+pub use self::trial::{Trial, TrialResult, is_trial_copy, remove_copy, unpause_copy};
+pub use self::undo::left_unmanaged_finding;
 pub use self::usages::{USAGE_CRDS, is_usage_copy, is_usage_of, usage_copy};
 use crate::base::{ObjectKey, Write};
 use crate::findings::Finding;
@@ -84,7 +84,7 @@ pub enum Actor {
 
 /// Everything that the next step depends on. Read the successor before the old object.
 #[derive(Clone, Copy)]
-pub struct World<'a> {
+pub struct HandoverInput<'a> {
     pub pack: &'a Pack,
     /// The old kind, the new kind, and the pack's rules for replacing one with the other.
     pub succession: Succession<'a>,
@@ -99,25 +99,25 @@ pub struct World<'a> {
     /// The `StoreConfig` that `publishConnectionDetailsTo` names.
     pub store: Option<&'a Value>,
     /// The metadata of the Secret that is published through `store`, if the store is this cluster.
-    pub published: Option<&'a Value>,
+    pub published_secret: Option<&'a Value>,
     /// The Crossplane Usages that name either object.
     pub usages: &'a [Value],
     /// The `forProvider` fields that the new kind has.
-    pub settable: &'a [String],
+    pub new_kind_settings: &'a [String],
     /// The `forProvider` fields that the old kind has. Empty when any is allowed.
-    pub old_settable: &'a [String],
+    pub old_kind_settings: &'a [String],
     /// Other objects that manage the same live resource.
-    pub rivals: &'a [ObjectKey],
+    pub objects_with_same_id: &'a [ObjectKey],
     /// The admission rules that name the old kind and not the new.
-    pub old_kind_rules: &'a [ObjectKey],
+    pub admission_rules_for_old_kind: &'a [ObjectKey],
     /// The revisions of the old objects' Helm releases, where these credentials may read them.
     pub helm_revisions: &'a [Revision],
     /// The new provider's CRDs are in place.
-    pub upgraded: bool,
+    pub is_provider_upgraded: bool,
     /// The old kind's CRD is being deleted.
     pub crd_terminating: bool,
     /// The timeout for the provider to observe the successor has expired.
-    pub overdue: bool,
+    pub observation_timed_out: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -126,13 +126,13 @@ pub enum Step {
     Wait(Awaited),
     /// No step is possible until a person acts.
     Blocked(Vec<Finding>),
-    Done(Rest),
+    Done(SettledState),
 }
 
 /// What a step's write is for. `reason_and_description` has a sentence for each variant.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Move {
-    Claim,
+    PauseOldObject,
     Relink,
     CreateSuccessor,
     Confirm,
@@ -149,13 +149,13 @@ pub enum Move {
     /// Copies a direct edit of the successor to the alias.
     CopyBack,
     /// Makes the successor follow the alias again, because its source has gone back to the old kind.
-    Reclaim,
-    Disown,
+    ResumeForwarding,
+    GiveUpFieldOwnership,
     Release,
     BeginRollback,
     Deactivate,
     RemoveSuccessor,
-    Unclaim,
+    RestoreOldObject,
 }
 
 impl Move {
@@ -173,7 +173,7 @@ impl Move {
 
     fn reason_and_description(&self) -> (&'static str, &'static str) {
         match self {
-            Self::Claim => ("Claimed", "pause the old object"),
+            Self::PauseOldObject => ("Claimed", "pause the old object"),
             Self::Relink => ("Relinked", "link the old object to the existing new one"),
             Self::CreateSuccessor => ("SuccessorCreated", "create the new object, observe-only"),
             Self::Confirm => ("Confirmed", "confirm the new object"),
@@ -182,18 +182,18 @@ impl Move {
             Self::RetargetUsage => ("UsageRetargeted", "retarget a Usage"),
             Self::CopyUsage => ("UsageCopied", "protect the new object with a copy of a declared Usage"),
             Self::RemoveUsageCopy => ("UsageCopyRemoved", "remove our copy of a Usage"),
-            Self::Reclaim => ("Reclaimed", "forward again, as the source has the old kind"),
+            Self::ResumeForwarding => ("Reclaimed", "forward again, as the source has the old kind"),
             Self::Activate => ("Activated", "let the new object manage it"),
             Self::Complete => ("HandedOver", "keep the old object as a way to edit it"),
             Self::UpdateAlias => ("AliasUpdated", "keep the old object paused and identified"),
             Self::Forward => ("Forwarded", "pass an edit on to the new object"),
             Self::CopyBack => ("CopiedBack", "copy an edit of the new object to the old one"),
-            Self::Disown => ("Disowned", "give up field ownership"),
+            Self::GiveUpFieldOwnership => ("Disowned", "give up field ownership"),
             Self::Release => ("Released", "stop forwarding"),
             Self::BeginRollback => ("RollingBack", "begin to give control back"),
             Self::Deactivate => ("Deactivated", "make the new object observe-only"),
             Self::RemoveSuccessor => ("SuccessorRemoved", "remove the observe-only new object"),
-            Self::Unclaim => ("Restored", "give control back to the old object"),
+            Self::RestoreOldObject => ("Restored", "give control back to the old object"),
         }
     }
 }
@@ -211,9 +211,9 @@ pub enum Awaited {
 
 /// The states in which nothing is left to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rest {
+pub enum SettledState {
     /// The old object manages the live resource itself.
-    Unclaimed,
+    NotHandedOver,
     Forwarding,
     /// The alias forwards nothing, because a source declares the successor or the successor is gone.
     Released,
@@ -223,6 +223,6 @@ pub enum Rest {
 type LinkedSuccessor<'a> = Option<(&'a Value, &'a Link)>;
 
 /// The step that pauses the old object and writes `mark`, with its phase set to `phase`, to its annotation.
-fn write_mark(world: &World<'_>, action: Move, mark: &Handover, phase: Phase) -> Step {
+fn write_mark(world: &HandoverInput<'_>, action: Move, mark: &Handover, phase: Phase) -> Step {
     Step::Do(action, Write::patch(world.old, mark.patch_for_phase(phase)))
 }

@@ -95,7 +95,7 @@ impl Manifest {
 fn without_filled_settings(object: &Value) -> Value {
     let mut copy = without_handover_pause(object);
     for name in filled_by_provider(object) {
-        Section::Desired.path().key(&name).fixed_prefix().remove(&mut copy);
+        Section::ForProvider.path().key(&name).location_before_list().remove(&mut copy);
     }
     copy
 }
@@ -161,14 +161,16 @@ fn owned_part(
 
 /// A field manager counts as the provider if it owns fields under `status.atProvider`.
 pub fn is_provider(object: &Value, entry: ManagedFields<'_>) -> bool {
-    let observed = Section::Observed.path();
+    let observed = Section::AtProvider.path();
     object.managers_of(&observed).any(|reporter| reporter.manager == entry.manager)
 }
 
 /// The settings under `forProvider` that the provider copied from the live resource, and that nobody has asked for.
 pub fn filled_by_provider(object: &Value) -> Vec<String> {
-    let settings_path = Section::Desired.path();
-    let Some(Value::Object(settings)) = settings_path.fixed_prefix().get(object) else { return Vec::new() };
+    let settings_path = Section::ForProvider.path();
+    let Some(Value::Object(settings)) = settings_path.location_before_list().get(object) else {
+        return Vec::new();
+    };
     let last_applied = object.last_applied();
     let mut names = Vec::new();
     for name in settings.keys() {
@@ -177,7 +179,7 @@ pub fn filled_by_provider(object: &Value) -> Vec<String> {
         let is_owned_only_by_provider =
             owners.peek().is_some() && owners.all(|entry| is_provider(object, entry));
         // A client-side apply can name a field without owning it.
-        if is_owned_only_by_provider && path.fixed_prefix().get(&last_applied).is_none() {
+        if is_owned_only_by_provider && path.location_before_list().get(&last_applied).is_none() {
             names.push(name.clone());
         }
     }

@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::{Actor, Step, World, is_usage_of, next, rivals, secret_reference};
+use super::{Actor, HandoverInput, Step, is_usage_of, next, objects_with_same_id, secret_reference};
 use crate::base::Object;
 use crate::base::names::HANDOVER;
 use crate::findings::registry::DEFER;
@@ -20,16 +20,16 @@ pub fn predict_next_step(pack: &Pack, succession: Succession<'_>, old: &Value, o
         others.iter().filter(|object| is_usage_of(object, succession, old.name())).cloned().collect();
     let objects_of_either_kind =
         others.iter().filter(|object| succession.old.is_kind_of(object) || succession.new.is_kind_of(object));
-    next(&World {
+    next(&HandoverInput {
         successor,
         secret,
         usages: &usages,
-        rivals: &rivals(old, objects_of_either_kind),
-        ..World::with_only_old_object(pack, succession, old)
+        objects_with_same_id: &objects_with_same_id(old, objects_of_either_kind),
+        ..HandoverInput::with_only_old_object(pack, succession, old)
     })
 }
 
-impl<'a> World<'a> {
+impl<'a> HandoverInput<'a> {
     /// The state that `migrate` sees after the upgrade, for an old object with no related objects.
     pub(super) fn with_only_old_object(pack: &'a Pack, succession: Succession<'a>, old: &'a Value) -> Self {
         Self {
@@ -40,17 +40,17 @@ impl<'a> World<'a> {
             successor: None,
             secret: None,
             store: None,
-            published: None,
+            published_secret: None,
             usages: &[],
-            settable: &[],
-            old_settable: &[],
-            old_kind_rules: &[],
+            new_kind_settings: &[],
+            old_kind_settings: &[],
+            admission_rules_for_old_kind: &[],
             helm_revisions: &[],
             earlier_secrets: &[],
-            rivals: &[],
-            upgraded: true,
+            objects_with_same_id: &[],
+            is_provider_upgraded: true,
             crd_terminating: false,
-            overdue: false,
+            observation_timed_out: false,
         }
     }
 }

@@ -9,8 +9,8 @@ use super::declaration::is_set_by_source;
 use super::{Link, is_handed_over};
 use crate::base::names::{ALLOW_DELETION, PREDECESSOR, PROTECTED};
 use crate::base::{
-    ARGO_CD_OPTIONS, CREATE_PENDING, FieldPath, Managed, Object, Versioned, annotate, annotation_excess,
-    merge_patch, prune_exemptions,
+    ARGO_CD_OPTIONS, CREATE_PENDING, FieldPath, Managed, Object, Versioned, annotate,
+    annotation_bytes_over_limit, merge_patch, prune_exemptions,
 };
 use crate::rules::{Kind, Pack};
 
@@ -66,7 +66,7 @@ pub fn add_prune_exemptions(object: &mut Value) {
     annotate(object, PROTECTED, Some(&mark.encode()));
     // Revert if the annotations are now too large. The policy still refuses a deletion, and `plan` reports the size.
     let extra_bytes = 0;
-    if annotation_excess(object, extra_bytes).is_some() {
+    if annotation_bytes_over_limit(object, extra_bytes).is_some() {
         object["metadata"] = original_metadata;
     }
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use serde_json::{Map, Value, json};
 
 use crate::base::{Location, Managed, PAUSED, annotate, items};
-use crate::change::values::unwrapped;
+use crate::change::values::without_list_of_one;
 use crate::engine::convert_part;
 use crate::rules::Pack;
 
@@ -127,8 +127,8 @@ fn collect_leaves(value: &Value, at: Location, locations: &mut Vec<Location>) {
 /// Whether two values are equivalent. The provider ignores the order of a list, and a list of one object
 /// stands for that object.
 pub fn is_equivalent(left: Option<&Value>, right: Option<&Value>) -> bool {
-    let left = left.map_or(&Value::Null, unwrapped);
-    let right = right.map_or(&Value::Null, unwrapped);
+    let left = left.map_or(&Value::Null, without_list_of_one);
+    let right = right.map_or(&Value::Null, without_list_of_one);
     if left.is_array() && right.is_array() {
         entries_as_set(left) == entries_as_set(right)
     } else {

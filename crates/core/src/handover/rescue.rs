@@ -1,7 +1,7 @@
 //! Keeps the live resource of an old object whose deletion is stuck on the provider's finalizer, for the `recover`
 //! command.
 //!
-//! 1. [`rescue`] sets a flag in the *mark*, our annotation on the old object.
+//! 1. [`rescue_write`] sets a flag in the *mark*, our annotation on the old object.
 //! 2. An ordinary *handover* then moves the resource to a *successor*, an object of the new kind. Its last step removes
 //!    the finalizer, so the successor has the ID before the old object is gone.
 //! 3. For a composed object, [`recreated_alias`] builds the old object again as an *alias*: it is paused, and its edits
@@ -22,7 +22,7 @@ pub fn needs_rescue(old: &Value) -> bool {
 /// Sets `rescued` in the mark, which lets the handover start despite the deletion. Also reduces the owners to `owners`,
 /// which still exist: the garbage collector would delete a successor whose owner is gone. None if that is written
 /// already. Also None if the ID is missing or the mark is unreadable, which the handover reports.
-pub fn rescue(old: &Value, owners: &[Owner<'_>]) -> Option<Write> {
+pub fn rescue_write(old: &Value, owners: &[Owner<'_>]) -> Option<Write> {
     if old.external_name().is_none() || !needs_rescue(old) {
         return None;
     }
@@ -75,7 +75,7 @@ pub fn recreated_alias(deleted: &Value, successor: &Value) -> Option<Value> {
     });
     annotate(&mut alias, PAUSED, successor.is_paused().then_some("true"));
     let Ok(Some(link)) = Link::on(successor) else { return None };
-    let mut mark = Handover::relinking(&alias, successor)?;
+    let mut mark = Handover::for_recreated_alias(&alias, successor)?;
     // `turn` counts how often the user has switched back to the old kind, and the new mark has counted this as one.
     // Undo that, or the old manifest would be applied to the successor again.
     mark.turn = link.turn;

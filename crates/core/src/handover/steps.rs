@@ -21,17 +21,17 @@ use super::attachments::move_attachments_to_successor;
 use super::checks::{self, Observation};
 use super::protection::prune_exemptions_patch;
 use super::{
-    Actor, Awaited, Handover, Link, LinkedSuccessor, Move, Phase, Step, World, forward, helm, rescue,
+    Actor, Awaited, Handover, HandoverInput, Link, LinkedSuccessor, Move, Phase, Step, forward, helm, rescue,
     successor, undo, write_mark,
 };
 use crate::base::{
-    Managed, Object, Unreadable, Versioned, Write, annotation_at, finalizers_without_provider,
+    Managed, Object, UnreadableMark, Versioned, Write, annotation_location, finalizers_without_provider,
 };
 use crate::findings::Finding;
 use crate::findings::registry::UNREADABLE_MARK;
 
 /// Reads both annotations, and picks the step for the current phase. It does no I/O.
-pub fn next(world: &World<'_>) -> Step {
+pub fn next(world: &HandoverInput<'_>) -> Step {
     let (mark, link) = match read_marks(world) {
         Ok(marks) => marks,
         Err(unreadable) => return Step::Blocked(vec![unreadable_mark(&unreadable)]),
@@ -69,7 +69,7 @@ pub fn next(world: &World<'_>) -> Step {
 }
 
 /// The old object's mark and the successor's link.
-fn read_marks(world: &World<'_>) -> Result<(Option<Handover>, Option<Link>), Unreadable> {
+fn read_marks(world: &HandoverInput<'_>) -> Result<(Option<Handover>, Option<Link>), UnreadableMark> {
     let mark = Handover::on(world.old)?;
     let link = match world.successor {
         Some(successor) => Link::on(successor)?,
@@ -78,14 +78,14 @@ fn read_marks(world: &World<'_>) -> Result<(Option<Handover>, Option<Link>), Unr
     Ok((mark, link))
 }
 
-fn unreadable_mark(unreadable: &Unreadable) -> Finding {
+fn unreadable_mark(unreadable: &UnreadableMark) -> Finding {
     // Reads: "The annotation NAME cannot be read: CAUSE."
     let message = format!("The annotation {unreadable}.");
-    UNREADABLE_MARK.finding(annotation_at(unreadable.name), message, "Use the release that wrote it.")
+    UNREADABLE_MARK.finding(annotation_location(unreadable.name), message, "Use the release that wrote it.")
 }
 
 /// The step for an old object with no mark: check it, then pause it and enter `Adopting`.
-fn first_step(world: &World<'_>, linked: LinkedSuccessor<'_>) -> Step {
+fn first_step(world: &HandoverInput<'_>, linked: LinkedSuccessor<'_>) -> Step {
     let old = world.old;
     let id = old.external_name();
     let unknown_chart_paths = helm::unknown_chart_paths(world);
@@ -109,11 +109,11 @@ fn first_step(world: &World<'_>, linked: LinkedSuccessor<'_>) -> Step {
     // If the old object was recreated while its successor exists, link the two again. Our admission webhook normally
     // adds this mark at the creation, but misses it if its cache is stale.
     if let Some(successor) = world.successor
-        && let Some(relinking_mark) = Handover::relinking(old, successor)
+        && let Some(relinking_mark) = Handover::for_recreated_alias(old, successor)
     {
         return write_mark(world, Move::Relink, &relinking_mark, relinking_mark.phase);
     }
-    if !world.upgraded {
+    if !world.is_provider_upgraded {
         return Step::Wait(Awaited::Upgrade);
     }
     // Wait for the deletion of an active successor to end, because it may delete the live resource too.
@@ -124,11 +124,11 @@ fn first_step(world: &World<'_>, linked: LinkedSuccessor<'_>) -> Step {
     if world.actor == Actor::Controller && mark.had_id {
         return Step::Wait(Awaited::Migrator);
     }
-    write_mark(world, Move::Claim, mark, Phase::Adopting)
+    write_mark(world, Move::PauseOldObject, mark, Phase::Adopting)
 }
 
 /// The `Adopting` phase: create the successor observe-only, then confirm it or start to undo.
-fn adopting_step(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
+fn adopting_step(world: &HandoverInput<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
     // An earlier handover has activated this successor, so it needs no check.
     if let Some((successor, Link { active: true, .. })) = linked {
         return confirm(world, mark, successor);
@@ -141,7 +141,7 @@ fn adopting_step(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>
     if !obstacles.is_empty() {
         return abandon_adoption(world, mark, obstacles);
     }
-    if !world.upgraded {
+    if !world.is_provider_upgraded {
         return Step::Wait(Awaited::Upgrade);
     }
     let id = world.old.external_name();
@@ -173,7 +173,7 @@ fn adopting_step(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>
 /// The `Adopting` step when an object that we did not create has the successor's name. That ends the handover, with one
 /// exception: if the `recover` command is saving the resource of a deleted old object (`mark.rescued`), and that other
 /// object manages the same resource already, it takes the successor's place.
-fn adopt_foreign_object(world: &World<'_>, mark: &Handover, foreign_object: &Value) -> Step {
+fn adopt_foreign_object(world: &HandoverInput<'_>, mark: &Handover, foreign_object: &Value) -> Step {
     let takes_over = mark.rescued && rescue::manages_same_resource(world.old, foreign_object);
     if !takes_over {
         return abandon_adoption(world, mark, vec![checks::name_taken(world, foreign_object)]);
@@ -185,21 +185,21 @@ fn adopt_foreign_object(world: &World<'_>, mark: &Handover, foreign_object: &Val
     become_alias(world, Move::Complete, mark, Phase::Released)
 }
 
-fn confirm(world: &World<'_>, mark: &Handover, successor: &Value) -> Step {
+fn confirm(world: &HandoverInput<'_>, mark: &Handover, successor: &Value) -> Step {
     write_mark(world, Move::Confirm, &mark.with_successor_uid(successor), Phase::Confirmed)
 }
 
-fn abandon_adoption(world: &World<'_>, mark: &Handover, reasons: Vec<Finding>) -> Step {
+fn abandon_adoption(world: &HandoverInput<'_>, mark: &Handover, reasons: Vec<Finding>) -> Step {
     write_mark(world, Move::Abandon(reasons), mark, Phase::Undoing)
 }
 
 /// Abandons the handover with no finding to report, so that it is undone and then begins again.
-fn restart_adoption(world: &World<'_>, mark: &Handover) -> Step {
+fn restart_adoption(world: &HandoverInput<'_>, mark: &Handover) -> Step {
     abandon_adoption(world, mark, Vec::new())
 }
 
 /// The `Confirmed` phase: move the Secret and the Usages, activate the successor, then make the old object an alias.
-fn confirmed_step(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
+fn confirmed_step(world: &HandoverInput<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
     let confirmed_successor =
         linked.filter(|(successor, _)| mark.refers_to(successor) && !successor.is_deleting());
     let Some((successor, link)) = confirmed_successor else {
@@ -223,7 +223,7 @@ fn confirmed_step(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_
 
 /// The next step toward letting a confirmed successor manage the live resource. Time may have passed since the
 /// confirmation, so this checks the successor again, and only then moves the Secret and the Usages.
-fn activate(world: &World<'_>, mark: &Handover, (successor, link): (&Value, &Link)) -> Step {
+fn activate(world: &HandoverInput<'_>, mark: &Handover, (successor, link): (&Value, &Link)) -> Step {
     // Another run may be activating the successor right now, so undo through `Retiring`, which makes that fail.
     let abandon = |reasons| write_mark(world, Move::Abandon(reasons), mark, Phase::Retiring);
     let desired = match successor::desired_state(world, mark) {
@@ -253,7 +253,7 @@ fn activate(world: &World<'_>, mark: &Handover, (successor, link): (&Value, &Lin
 }
 
 /// Enters `phase` and removes the provider's finalizer. No provider reconciles an alias, so its deletion would hang.
-fn become_alias(world: &World<'_>, action: Move, mark: &Handover, phase: Phase) -> Step {
+fn become_alias(world: &HandoverInput<'_>, action: Move, mark: &Handover, phase: Phase) -> Step {
     // Remove our do-not-prune annotations: deleting an alias deletes no live resource, so Helm, Flux or Argo CD may
     // prune it when the manifest switches to the new kind.
     let wants_exemptions = false;

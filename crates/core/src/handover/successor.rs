@@ -19,7 +19,7 @@ use super::manifest::Manifest;
 use super::owners::{filled_by_provider, without_handover_pause};
 use super::protection::{add_prune_exemptions, remove_prune_exemptions};
 use super::request::inputs;
-use super::{Handover, Link, World, checks, settings};
+use super::{Handover, HandoverInput, Link, checks, settings};
 use crate::base::names::{PREDECESSOR, PROTECTED};
 use crate::base::{
     EXTERNAL_NAME, FINALIZER, Location, Managed, Method, Object, PAUSED, Versioned, Write, annotate,
@@ -40,7 +40,7 @@ const UNCOPIED_PREFIXES: [&str; 6] = [
 ];
 
 /// The labels, annotations, owners and converted spec that the successor should get from the old object.
-pub fn desired_state(world: &World<'_>, mark: &Handover) -> Result<Value, Vec<Finding>> {
+pub fn desired_state(world: &HandoverInput<'_>, mark: &Handover) -> Result<Value, Vec<Finding>> {
     // Without status, the result depends on nothing but what the user declared.
     let mut as_user_wrote = world.old.clone();
     Location::from_keys(&["status"]).remove(&mut as_user_wrote);
@@ -93,7 +93,7 @@ pub(super) fn observe_only(mut object: Value, paused: bool) -> Value {
 }
 
 /// The write that creates the successor, observe-only and with the old object's name and ID.
-pub fn create(world: &World<'_>, desired: Value) -> Write {
+pub fn create(world: &HandoverInput<'_>, desired: Value) -> Write {
     let id = world.old.external_name();
     // Pause a successor with no ID: there is nothing to observe, and the provider would only report errors.
     let paused = id.is_none();
@@ -137,7 +137,7 @@ pub fn retire(successor: &Value, stored_link: &Link) -> Write {
 /// observe-only successor was created without the user's management policies and Secret, so these count as changes, and
 /// the first write activates it.
 pub fn activate_or_forward(
-    world: &World<'_>,
+    world: &HandoverInput<'_>,
     mark: &Handover,
     (successor, stored_link): (&Value, &Link),
     desired: &Value,
@@ -188,7 +188,7 @@ fn alias_edits(mark: &Handover, stored_link: &Link, desired: &Value) -> Value {
 /// The successor's merge patch after the alias was recreated, or after a source that applied the successor has switched
 /// back to the old kind. It also erases the signs that a source applies the successor, so that forwarding goes on.
 fn patch_after_alias_returns(
-    world: &World<'_>,
+    world: &HandoverInput<'_>,
     (successor, stored_link): (&Value, &Link),
     new_link: &Link,
     desired: &Value,
@@ -208,15 +208,16 @@ fn patch_after_alias_returns(
 
 /// Takes the removal of any carried setting out of `patch`, unless the alias now has that setting in `initProvider`.
 fn keep_carried_settings(
-    world: &World<'_>,
+    world: &HandoverInput<'_>,
     (successor, link): (&Value, &Link),
     desired: &Value,
     patch: &mut Value,
 ) {
-    for name in settings::carried(world.succession, successor, link) {
-        let at = Section::Desired.path().key(&name).fixed_prefix();
+    for name in settings::carried_settings(world.succession, successor, link) {
+        let at = Section::ForProvider.path().key(&name).location_before_list();
         let is_removed = at.get(patch) == Some(&Value::Null);
-        let is_in_init_provider = Section::Initial.path().key(&name).fixed_prefix().get(desired).is_some();
+        let is_in_init_provider =
+            Section::InitProvider.path().key(&name).location_before_list().get(desired).is_some();
         if is_removed && !is_in_init_provider {
             at.remove(patch);
         }
@@ -229,7 +230,7 @@ fn keep_carried_settings(
 ///
 /// An object's `inputs` are its spec and its pause annotation, converted to the new kind.
 fn replay_source_request(
-    world: &World<'_>,
+    world: &HandoverInput<'_>,
     (successor, link): (&Value, &Link),
     alias_manifests: &[Manifest],
     patch: &mut Value,
@@ -242,7 +243,7 @@ fn replay_source_request(
     // Find the same tool's previous manifest, on the successor or in its link, to remove what the tool has dropped.
     let previous_manifest = Manifest::of_all_sources(world.pack, successor)
         .into_iter()
-        .filter(Manifest::shows_on_object)
+        .filter(Manifest::is_readable_from_object)
         .chain(link.manifests.clone())
         .find(|candidate| manifest.has_same_manager(candidate));
 

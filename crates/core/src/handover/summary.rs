@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::complaint::CANNOT_DECODE;
-use super::{Complaint, Handover, Link, is_declared, not_forwarded};
+use super::{Handover, Link, ProviderError, is_declared, not_forwarded_condition};
 use crate::base::names::{HANDOVER, HELM_MANIFEST, PREDECESSOR, TOOL};
 use crate::base::{LAST_APPLIED, Versioned, annotate, text};
 
@@ -29,9 +29,9 @@ pub fn summary(object: &Value) -> Value {
         "spec": {"managementPolicies": object["spec"]["managementPolicies"]},
     });
     // Keep only two `Synced` failures: edits are not forwarded to the new object, or the provider cannot decode.
-    if let Some(synced) = not_forwarded(object) {
+    if let Some(synced) = not_forwarded_condition(object) {
         summary["status"] = json!({"conditions": [{"type": synced.name, "reason": synced.reason}]});
-    } else if Complaint::of(object) == Some(Complaint::CannotDecode) {
+    } else if ProviderError::of(object) == Some(ProviderError::CannotDecode) {
         summary["status"] =
             json!({"conditions": [{"type": "Synced", "status": "False", "message": CANNOT_DECODE}]});
     }

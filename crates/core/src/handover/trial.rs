@@ -9,13 +9,13 @@ use serde_json::{Map, Value, json};
 
 use super::checks::{self, Observation};
 use super::complaint::RECONCILE_PAUSED;
-use super::{Handover, World, settings, successor};
+use super::{Handover, HandoverInput, settings, successor};
 use crate::base::names::TRIAL;
 use crate::base::{
     EXTERNAL_NAME, FINALIZER, Managed, Object, PAUSED, Versioned, Write, annotate,
     finalizers_without_provider,
 };
-use crate::bridge::Crd;
+use crate::bridge::CrdSummary;
 use crate::engine::convert_write;
 use crate::findings::Finding;
 use crate::rules::{Pack, Succession};
@@ -34,14 +34,14 @@ pub struct Trial<'a> {
     pub pack: &'a Pack,
     pub succession: Succession<'a>,
     /// The CRD of the new kind.
-    pub crd: &'a Crd,
+    pub crd: &'a CrdSummary,
     /// The object, of either kind, that has the resource's ID.
     pub original: &'a Value,
 }
 
 /// The result of the provider's observation of a copy.
 #[derive(Default)]
-pub struct Look {
+pub struct TrialResult {
     /// The provider has found the live resource.
     pub observed: bool,
     /// The settings that the spec lacks, and that the provider would otherwise reset.
@@ -77,10 +77,10 @@ pub fn remove_copy(copy: &Value) -> Option<Write> {
 
 impl<'a> Trial<'a> {
     /// The input for the handover's own checks, with `original` in the place of the old object.
-    fn world(&self) -> World<'a> {
-        World {
-            settable: &self.crd.settable,
-            ..World::with_only_old_object(self.pack, self.succession, self.original)
+    fn world(&self) -> HandoverInput<'a> {
+        HandoverInput {
+            new_kind_settings: &self.crd.for_provider_fields,
+            ..HandoverInput::with_only_old_object(self.pack, self.succession, self.original)
         }
     }
 
@@ -90,7 +90,7 @@ impl<'a> Trial<'a> {
     }
 
     /// The copy, paused. It has none of the original's labels and owners, so that nothing selects or deletes it.
-    pub fn copy(&self, name: &str) -> Result<Value, Vec<Finding>> {
+    pub fn build_copy(&self, name: &str) -> Result<Value, Vec<Finding>> {
         let new = self.succession.new;
         let object = json!({
             "apiVersion": new.api_version(),
@@ -113,12 +113,12 @@ impl<'a> Trial<'a> {
     }
 
     /// Evaluates the copy's current status. An observation that is still pending is reported as a finding.
-    pub fn look(&self, copy: &Value) -> Look {
+    pub fn evaluate(&self, copy: &Value) -> TrialResult {
         // With the timeout expired, the check never answers `Pending`.
-        let world = World { overdue: true, ..self.world() };
+        let world = HandoverInput { observation_timed_out: true, ..self.world() };
         let desired = match self.desired() {
             Ok(desired) => desired,
-            Err(findings) => return Look { findings, ..Look::default() },
+            Err(findings) => return TrialResult { findings, ..TrialResult::default() },
         };
         let findings = match checks::check_observation(&world, copy, &desired) {
             Observation::Refuted(findings) => findings,
@@ -128,6 +128,6 @@ impl<'a> Trial<'a> {
         let mut patch = json!({"spec": {"forProvider": {}}});
         settings::add_carried_settings(&world, copy, &desired, &mut patch);
         let carried = patch["spec"]["forProvider"].as_object().cloned().unwrap_or_default();
-        Look { observed: self.has_observed(copy), carried, findings }
+        TrialResult { observed: self.has_observed(copy), carried, findings }
     }
 }

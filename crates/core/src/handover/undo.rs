@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 use super::attachments::{move_attachments_to_old, move_secrets_to};
 use super::request::inputs;
 use super::{
-    Awaited, Handover, Link, LinkedSuccessor, Move, Phase, Rest, Step, World, checks, forward, successor,
-    write_mark,
+    Awaited, Handover, HandoverInput, Link, LinkedSuccessor, Move, Phase, SettledState, Step, checks,
+    forward, successor, write_mark,
 };
 use crate::base::names::{HANDOVER, TOOL};
 use crate::base::{
@@ -27,15 +27,19 @@ use crate::findings::registry::{BEING_DELETED, LEFT_UNMANAGED};
 use crate::rules::Succession;
 
 /// The next step of the `rollback` command, from any phase.
-pub fn rollback_step(world: &World<'_>, mark: Option<&Handover>, linked: LinkedSuccessor<'_>) -> Step {
+pub fn rollback_step(
+    world: &HandoverInput<'_>,
+    mark: Option<&Handover>,
+    linked: LinkedSuccessor<'_>,
+) -> Step {
     // Only the upgrade holds this deletion up: the old provider would carry it out, and delete the live resource.
-    if world.upgraded && world.old.is_deleting() && world.old.has_finalizer() {
+    if world.is_provider_upgraded && world.old.is_deleting() && world.old.has_finalizer() {
         return Step::Blocked(vec![pending_deletion(world)]);
     }
     let Some(mark) = mark else {
         return remove_leftovers(world, linked);
     };
-    if world.upgraded {
+    if world.is_provider_upgraded {
         return Step::Wait(Awaited::Downgrade);
     }
     match mark.phase {
@@ -57,7 +61,7 @@ pub fn rollback_step(world: &World<'_>, mark: Option<&Handover>, linked: LinkedS
 }
 
 /// The rollback step for an old object with no mark, which has control already. Removes what we have left behind.
-fn remove_leftovers(world: &World<'_>, linked: LinkedSuccessor<'_>) -> Step {
+fn remove_leftovers(world: &HandoverInput<'_>, linked: LinkedSuccessor<'_>) -> Step {
     if let Some((successor, link)) = linked
         && !link.active
     {
@@ -71,7 +75,7 @@ fn remove_leftovers(world: &World<'_>, linked: LinkedSuccessor<'_>) -> Step {
 
 /// The rollback step while the alias's edits are forwarded to the successor. Pending edits are copied first, so that
 /// both objects hold the same values.
-fn roll_back_alias(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
+fn roll_back_alias(world: &HandoverInput<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
     let forwarding = forward::forwarding_step(world, mark, linked);
     if !matches!(forwarding, Step::Done(_)) {
         return forwarding;
@@ -83,7 +87,7 @@ fn roll_back_alias(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'
     write_mark(world, Move::BeginRollback, &mark.with_successor_uid(successor), Phase::Retiring)
 }
 
-fn pending_deletion(world: &World<'_>) -> Finding {
+fn pending_deletion(world: &HandoverInput<'_>) -> Finding {
     let message = format!(
         "It is being deleted, and the old provider would delete the {}.",
         world.succession.replace.noun
@@ -94,7 +98,7 @@ fn pending_deletion(world: &World<'_>) -> Finding {
 
 /// Checks that the alias's spec matches the live resource, because the old provider will act on that spec. Returns the
 /// step that waits or blocks, or None if the rollback may begin.
-fn check_before_rollback(world: &World<'_>, mark: &Handover, successor: &Value) -> Option<Step> {
+fn check_before_rollback(world: &HandoverInput<'_>, mark: &Handover, successor: &Value) -> Option<Step> {
     if is_creating(successor) {
         return Some(Step::Wait(Awaited::Provider));
     }
@@ -117,7 +121,7 @@ fn check_before_rollback(world: &World<'_>, mark: &Handover, successor: &Value) 
     let is_under_way = differences
         .iter()
         .all(|difference| difference.path.get(&desired) == difference.path.get(&successor_inputs));
-    if is_under_way && !successor.is_paused() && !world.overdue {
+    if is_under_way && !successor.is_paused() && !world.observation_timed_out {
         Some(Step::Wait(Awaited::Provider))
     } else {
         Some(Step::Blocked(differences))
@@ -131,14 +135,14 @@ fn is_creating(successor: &Value) -> bool {
 
 /// Undoes a handover whose successor was deleted. The live resource may have been deleted too, so the old object stays
 /// paused. Otherwise the old provider would create the resource again.
-pub fn undo_after_successor_deleted(world: &World<'_>, mark: &Handover) -> Step {
+pub fn undo_after_successor_deleted(world: &HandoverInput<'_>, mark: &Handover) -> Step {
     let reasons = vec![checks::successor_deleted(world)];
     write_mark(world, Move::Abandon(reasons), &Handover { user_paused: true, ..mark.clone() }, Phase::Undoing)
 }
 
 /// The `Retiring` phase: make the successor observe-only, then enter `Undoing`. If the successor created the resource,
 /// the old object gets its ID.
-pub fn retiring_step(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
+pub fn retiring_step(world: &HandoverInput<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
     let Some((successor, link)) = linked.filter(|(successor, _)| mark.refers_to(successor)) else {
         return undo_after_successor_deleted(world, mark);
     };
@@ -155,7 +159,7 @@ pub fn retiring_step(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor
 }
 
 /// The `Undoing` phase: move the Secrets and Usages back, delete the successor, then remove the mark and our pause.
-pub fn undoing_step(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
+pub fn undoing_step(world: &HandoverInput<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
     // A successor that can still manage the resource has to be retired first.
     if let Some((successor, link)) = linked
         && (link.active || !successor.is_observe_only())
@@ -174,11 +178,12 @@ pub fn undoing_step(world: &World<'_>, mark: &Handover, linked: LinkedSuccessor<
 }
 
 /// The last step of undoing: remove the mark and our pause, so that the old object manages the live resource again.
-fn restore_old_object(world: &World<'_>, mark: &Handover) -> Step {
+fn restore_old_object(world: &HandoverInput<'_>, mark: &Handover) -> Step {
     let old = world.old;
     let mut finalizers = finalizers_without_provider(old);
     // An alias has lost the provider's finalizer. After a downgrade it needs that back, if it has a live resource.
-    let needs_finalizer_back = old.external_name().is_some() && !world.upgraded && !old.is_deleting();
+    let needs_finalizer_back =
+        old.external_name().is_some() && !world.is_provider_upgraded && !old.is_deleting();
     if old.has_finalizer() || needs_finalizer_back {
         finalizers.push(FINALIZER.into());
     }
@@ -186,7 +191,7 @@ fn restore_old_object(world: &World<'_>, mark: &Handover) -> Step {
     let stays_paused = mark.user_paused || old.is_deleting();
     let annotations = json!({HANDOVER: null, PAUSED: stays_paused.then_some("true")});
     Step::Do(
-        Move::Unclaim,
+        Move::RestoreOldObject,
         Write::patch(old, json!({"metadata": {"annotations": annotations, "finalizers": finalizers}})),
     )
 }
@@ -209,17 +214,21 @@ fn delete_successor(successor: &Value, link: &Link) -> Step {
 }
 
 /// Removes our `managedFields` entries from the old object and its Usages, so that no later apply conflicts with us.
-fn give_up_field_ownership(world: &World<'_>) -> Step {
+fn give_up_field_ownership(world: &HandoverInput<'_>) -> Step {
     let mut objects = [world.old].into_iter().chain(world.usages);
     match objects.find_map(Write::give_up_field_ownership) {
-        Some(write) => Step::Do(Move::Disown, write),
-        None => Step::Done(Rest::Unclaimed),
+        Some(write) => Step::Do(Move::GiveUpFieldOwnership, write),
+        None => Step::Done(SettledState::NotHandedOver),
     }
 }
 
 /// The finding for a new-kind object whose live resource nothing would manage after a downgrade, because `rollback` has
 /// no old object to return it to. `alias` is the old object of the same name, if there is one.
-pub fn left_unmanaged(succession: Succession<'_>, object: &Value, alias: Option<&Value>) -> Option<Finding> {
+pub fn left_unmanaged_finding(
+    succession: Succession<'_>,
+    object: &Value,
+    alias: Option<&Value>,
+) -> Option<Finding> {
     // A released alias forwards nothing, and is not rolled back.
     let is_given_back = alias
         .is_some_and(|alias| matches!(Handover::on(alias), Ok(Some(mark)) if mark.phase != Phase::Released));

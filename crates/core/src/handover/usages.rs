@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::declaration::is_declared;
-use super::{Awaited, Move, Step, World};
+use super::{Awaited, HandoverInput, Move, Step};
 use crate::base::names::USAGE_COPY;
 use crate::base::{Object, Versioned, Write, text};
 use crate::rules::{Kind, Succession};
@@ -80,7 +80,7 @@ pub fn usage_copy(usage: &Value, succession: Succession<'_>, name: &str) -> Opti
 }
 
 /// The next step that retargets or copies a Usage for the successor. None once all are done.
-pub fn move_to_successor(world: &World<'_>) -> Option<Step> {
+pub fn move_to_successor(world: &HandoverInput<'_>) -> Option<Step> {
     let Succession { old, new, .. } = world.succession;
     world.usages.iter().find_map(|usage| {
         if is_declared(usage) { create_copy(world, usage) } else { retarget(world, usage, old, new) }
@@ -88,14 +88,14 @@ pub fn move_to_successor(world: &World<'_>) -> Option<Step> {
 }
 
 /// The step that creates our copy of a declared Usage. None if the Usage needs no copy, or has one.
-fn create_copy(world: &World<'_>, usage: &Value) -> Option<Step> {
+fn create_copy(world: &HandoverInput<'_>, usage: &Value) -> Option<Step> {
     let copy = usage_copy(usage, world.succession, world.old.name())?;
     let copy_exists = world.usages.iter().any(|other| other.key() == copy.key());
     if copy_exists { None } else { Some(Step::Do(Move::CopyUsage, Write::Create(copy))) }
 }
 
 /// The next step that retargets a Usage to the old object, or deletes a copy of ours. None once all are done.
-pub fn move_to_old(world: &World<'_>) -> Option<Step> {
+pub fn move_to_old(world: &HandoverInput<'_>) -> Option<Step> {
     let Succession { old, new, .. } = world.succession;
     world.usages.iter().find_map(|usage| {
         if is_usage_copy(usage) { Some(delete_copy(usage)) } else { retarget(world, usage, new, old) }
@@ -112,7 +112,7 @@ fn delete_copy(copy: &Value) -> Step {
 
 /// The step that changes one of the Usage's references from the kind `from` to the kind `to`. None if no reference
 /// names our object under `from`.
-fn retarget(world: &World<'_>, usage: &Value, from: &Kind, to: &Kind) -> Option<Step> {
+fn retarget(world: &HandoverInput<'_>, usage: &Value, from: &Kind, to: &Kind) -> Option<Step> {
     let side = references_naming(usage, from, world.old.name()).next()?;
     let patch = json!({"spec": {side: {"apiVersion": to.api_version(), "kind": to.name}}});
     Some(Step::Do(Move::RetargetUsage, Write::patch(usage, patch)))

@@ -40,7 +40,7 @@ pub enum SchemaChange {
 }
 
 /// The start of `Restricted::by` when the restriction is a CEL rule and not a schema keyword.
-pub const BY_CEL: &str = "the CEL rule";
+pub const CEL_RESTRICTION_PREFIX: &str = "the CEL rule";
 
 /// Each change's name in JSON, and its label in the text summary.
 const JSON_NAMES_AND_LABELS: [(&str, &str); 8] = [
@@ -78,7 +78,7 @@ pub struct Diff {
 }
 
 /// The breaks, without those inside a property that is removed itself.
-pub fn outermost(breaks: &[Break]) -> impl Iterator<Item = &Break> {
+pub fn outermost_breaks(breaks: &[Break]) -> impl Iterator<Item = &Break> {
     breaks.chunk_by(|a, b| a.kind == b.kind).flat_map(|breaks_of_kind| {
         let removed_paths: HashSet<_> = breaks_of_kind.iter().filter_map(Break::removed_path).collect();
         breaks_of_kind.iter().filter(move |schema_break| !schema_break.is_inside_one_of(&removed_paths))

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::node::{properties, required_parameter, requirements, validations};
-use super::{BY_CEL, Break, Diff, SchemaChange, field_at, is_required};
+use super::node::{cel_rules, properties, required_fields, required_parameter};
+use super::{Break, CEL_RESTRICTION_PREFIX, Diff, SchemaChange, is_required, schema_at_loosely};
 use crate::base::{FieldPath, inline, items, join, text};
 use crate::change::Form;
 use crate::change::Section;
@@ -53,8 +53,8 @@ impl SchemaComparison<'_> {
         self.compare(&old["items"], &new["items"], &path.each());
         self.compare(&old["additionalProperties"], &new["additionalProperties"], &path.key("*"));
 
-        let old_requirements = requirements(old, path);
-        for field in requirements(new, path) {
+        let old_requirements = required_fields(old, path);
+        for field in required_fields(new, path) {
             if !old_requirements.contains(&field) && !is_required(self.old_root, &field) {
                 self.record(&field, SchemaChange::NewlyRequired);
             }
@@ -88,7 +88,7 @@ impl SchemaComparison<'_> {
     fn record_removal(&mut self, field: &Value, path: &FieldPath) {
         for removed_path in std::iter::once(path.clone()).chain(descendants(field, path)) {
             let moved_to_status = path_in_status(&removed_path)
-                .is_some_and(|observed| !field_at(self.new_root, &observed).is_null());
+                .is_some_and(|observed| !schema_at_loosely(self.new_root, &observed).is_null());
             self.record(&removed_path, SchemaChange::RemovedProperty { moved_to_status });
         }
     }
@@ -108,9 +108,10 @@ fn is_wider(from: Form, to: Form, new: &Value) -> bool {
 
 /// The path under `status.atProvider` of a field under `forProvider` or `initProvider`. None for any other field.
 fn path_in_status(path: &FieldPath) -> Option<FieldPath> {
-    let field =
-        [Section::Desired, Section::Initial].iter().find_map(|section| path.below(&section.path()))?;
-    Some(Section::Observed.path().join(&field))
+    let field = [Section::ForProvider, Section::InitProvider]
+        .iter()
+        .find_map(|section| path.below(&section.path()))?;
+    Some(Section::AtProvider.path().join(&field))
 }
 
 /// The paths of all properties inside the field at `path`, at any depth.
@@ -134,8 +135,9 @@ fn restrictions(old: &Value, new: &Value) -> Vec<String> {
             restrictions.push(format!("`{keyword}: {}`", inline(&new[keyword])));
         }
     }
-    let new_rules = validations(new).iter().filter(|validation| is_new_restriction(validation, old));
-    let rules = join(new_rules.map(|validation| format!("{BY_CEL} `{}`", rule_text(validation))));
+    let new_rules = cel_rules(new).iter().filter(|validation| is_new_restriction(validation, old));
+    let rules =
+        join(new_rules.map(|validation| format!("{CEL_RESTRICTION_PREFIX} `{}`", rule_text(validation))));
     if !rules.is_empty() {
         restrictions.push(rules);
     }
@@ -166,7 +168,7 @@ fn is_new_restriction(validation: &Value, old: &Value) -> bool {
     }
     let rule = rule_text(validation);
     // A transition rule, which reads `oldSelf`, restricts updates and not values.
-    !rule.contains("oldSelf") && !validations(old).iter().any(|known| rule_text(known) == rule)
+    !rule.contains("oldSelf") && !cel_rules(old).iter().any(|known| rule_text(known) == rule)
 }
 
 /// The CEL rule's expression, with each run of whitespace as one space.

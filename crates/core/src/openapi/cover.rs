@@ -1,7 +1,7 @@
 //! Decides whether the pack (the rules for one provider upgrade) covers a breaking schema change, a `Break`. It does if
 //! a rule describes that change, or if it has a waiver: a statement that the change needs no rule.
 
-use super::{BY_CEL, Break, SchemaChange};
+use super::{Break, CEL_RESTRICTION_PREFIX, SchemaChange};
 use crate::base::FieldPath;
 use crate::change::{FieldChange, Form, KindChange, Rule, SchemaEffect};
 use crate::rules::{Fate, Kind, Pack};
@@ -21,20 +21,21 @@ pub fn is_covered_by_rule(pack: &Pack, schema_break: &Break) -> bool {
     let Some(kind) = pack_entry_for(pack, &schema_break.kind) else { return false };
     let moves_to_new_version =
         schema_break.change == SchemaChange::RemovedVersion && matches!(pack.fate(kind), Fate::NewVersion(_));
-    moves_to_new_version || pack.rules_for(kind).any(|rule| answers(rule, schema_break))
+    moves_to_new_version || pack.rules_for(kind).any(|rule| rule_describes_break(rule, schema_break))
 }
 
 /// Whether a rule or a waiver says what becomes of a value that the change would prune. A rule that only blocks the
 /// object until the user decides does not count.
 pub fn is_converted_or_waived(pack: &Pack, schema_break: &Break) -> bool {
     let has_rule = pack_entry_for(pack, &schema_break.kind).is_some_and(|kind| {
-        pack.rules_for(kind).any(|rule| !only_asks_user(rule) && answers(rule, schema_break))
+        pack.rules_for(kind).any(|rule| !only_asks_user(rule) && rule_describes_break(rule, schema_break))
     });
     has_rule || is_waived(pack, schema_break)
 }
 
 fn only_asks_user(rule: &Rule) -> bool {
-    rule.fields().any(FieldChange::only_stops) || matches!(rule.kind_change(), Some(KindChange::Stop { .. }))
+    rule.field_changes().any(FieldChange::only_asks_for_acceptance)
+        || matches!(rule.kind_change(), Some(KindChange::Stop { .. }))
 }
 
 fn is_waived(pack: &Pack, schema_break: &Break) -> bool {
@@ -42,14 +43,14 @@ fn is_waived(pack: &Pack, schema_break: &Break) -> bool {
 }
 
 /// Whether the rule describes the break. A `stop` rule leaves a whole kind to the user, so it covers all of its breaks.
-pub fn answers(rule: &Rule, schema_break: &Break) -> bool {
+pub fn rule_describes_break(rule: &Rule, schema_break: &Break) -> bool {
     match (rule.kind_change(), &schema_break.path) {
         (Some(KindChange::Stop { .. }), _) => true,
         (Some(KindChange::Replace(_) | KindChange::Rebuild(_)), _) => {
             schema_break.change == SchemaChange::RemovedKind
         }
         (None, Some(path)) => {
-            rule.fields().any(|field| field_rule_describes(field, path, &schema_break.change))
+            rule.field_changes().any(|field| field_rule_describes(field, path, &schema_break.change))
         }
         (None, None) => false,
     }
@@ -63,7 +64,7 @@ fn field_rule_describes(field: FieldChange<'_>, path: &FieldPath, change: &Schem
     match (field.schema_effect(), change) {
         // The field becomes a block. It may have been the other form of a block, or the type that the rule expects.
         (_, SchemaChange::Reshaped { from, to })
-            if field.block_form().is_some() && is_the_field && is_block(to) =>
+            if field.single_object_form().is_some() && is_the_field && is_block(to) =>
         {
             is_block(from)
                 || matches!(field.schema_effect(), SchemaEffect::Type { from: was, .. } if was == *from)
@@ -81,7 +82,9 @@ fn field_rule_describes(field: FieldChange<'_>, path: &FieldPath, change: &Schem
         (SchemaEffect::Required, SchemaChange::NewlyRequired)
         | (SchemaEffect::FewerValues, SchemaChange::Restricted { .. }) => is_the_field,
         // The rule names schema keywords such as `maxLength`, which do not account for a new CEL rule.
-        (SchemaEffect::Limits(_), SchemaChange::Restricted { by }) => is_the_field && !by.starts_with(BY_CEL),
+        (SchemaEffect::Limits(_), SchemaChange::Restricted { by }) => {
+            is_the_field && !by.starts_with(CEL_RESTRICTION_PREFIX)
+        }
         // The rule has the user check the field, whatever changed in it.
         (SchemaEffect::Anything, _) => path.is_within(field.old),
         _ => false,

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::node::{PRESERVE, requirements};
+use super::node::{PRESERVE_UNKNOWN, required_fields};
 use crate::base::{FieldPath, Location, items};
 use crate::change::Form;
 use crate::change::Section;
@@ -55,7 +55,7 @@ fn collect_misfits(schema: &Value, value: &Value, at: &Location, violations: &mu
         return;
     }
     let Some(form) = Form::of(schema) else { return };
-    if !form.takes(value) {
+    if !form.matches_value(value) {
         violations.push((at.clone(), Misfit::NotA(form)));
         return;
     }
@@ -74,7 +74,7 @@ fn collect_misfits(schema: &Value, value: &Value, at: &Location, violations: &mu
         }
         match schema["properties"].get(key).or_else(|| schema.get("additionalProperties")) {
             Some(member_schema) => collect_misfits(member_schema, member, &at.key(key), violations),
-            None if schema[PRESERVE] == true => {}
+            None if schema[PRESERVE_UNKNOWN] == true => {}
             None => violations.push((at.key(key), Misfit::Unknown)),
         }
     }
@@ -85,12 +85,13 @@ fn collect_misfits(schema: &Value, value: &Value, at: &Location, violations: &mu
 fn add_missing(schema: &Value, value: &Value, at: &Location, violations: &mut Vec<(Location, Misfit)>) {
     let here = at.pattern();
     let is_set = |path: &FieldPath| path.below(&here).is_some_and(|rest| !rest.find(value).is_empty());
-    for path in requirements(schema, &here) {
+    for path in required_fields(schema, &here) {
         // A required `forProvider` field may be set in `initProvider` instead.
-        let initial = path.below(&Section::Desired.path()).map(|field| Section::Initial.path().join(&field));
+        let initial =
+            path.below(&Section::ForProvider.path()).map(|field| Section::InitProvider.path().join(&field));
         if !is_set(&path) && !initial.as_ref().is_some_and(is_set) {
             // `path` has no list indices, so build a direct member's location from `at`, which does.
-            let place = if path.parent() == here { at.key(path.leaf()) } else { path.fixed_prefix() };
+            let place = if path.parent() == here { at.key(path.leaf()) } else { path.location_before_list() };
             violations.push((place, Misfit::Missing));
         }
     }

@@ -10,9 +10,14 @@ pub mod node;
 mod versions;
 mod walk;
 
-pub use self::change::{BY_CEL, Break, Diff, SchemaChange, outermost};
+pub use self::change::{Break, CEL_RESTRICTION_PREFIX, Diff, SchemaChange, outermost_breaks};
 pub use self::compare::compare_schemas;
-pub use self::cover::{answers, is_converted_or_waived, is_covered, is_covered_by_rule, pack_entry_for};
+pub use self::cover::{
+    is_converted_or_waived, is_covered, is_covered_by_rule, pack_entry_for, rule_describes_break,
+};
 pub use self::fit::{Misfit, misfits, prune};
-pub use self::versions::{Endpoint, Versions, storage_version, two_versions};
-pub use self::walk::{descend, field_at, is_required, locate, property_names, root, root_of, schema_at};
+pub use self::versions::{Endpoint, VersionSchemas, crd_with_both_versions, storage_version};
+pub use self::walk::{
+    is_required, property_names, schema_at, schema_at_loosely, schema_location, schema_location_loosely,
+    version_schema, version_schema_location,
+};

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::base::{FieldPath, items, text};
 use crate::change::{Form, Section};
 
-pub const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
+pub const PRESERVE_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
 
 impl Form {
     /// The type that the schema gives its field. None where there is no schema.
@@ -31,14 +31,14 @@ pub fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
 }
 
 /// The fields that the node at `at` requires, as paths from the root. A `required` field with a default is left out.
-pub fn requirements(schema: &Value, at: &FieldPath) -> Vec<FieldPath> {
+pub fn required_fields(schema: &Value, at: &FieldPath) -> Vec<FieldPath> {
     let required_keys = items(&schema["required"]).iter().map(text);
     let without_default = required_keys.filter(|key| schema["properties"][key]["default"].is_null());
-    let required_by_cel = validations(schema).iter().filter_map(required_parameter);
+    let required_by_cel = cel_rules(schema).iter().filter_map(required_parameter);
     without_default.map(|key| at.key(key)).chain(required_by_cel).collect()
 }
 
-pub fn validations(schema: &Value) -> &[Value] {
+pub fn cel_rules(schema: &Value) -> &[Value] {
     items(&schema["x-kubernetes-validations"])
 }
 
@@ -47,5 +47,5 @@ pub fn validations(schema: &Value) -> &[Value] {
 pub fn required_parameter(validation: &Value) -> Option<FieldPath> {
     let name = text(&validation["message"]).strip_suffix(" is a required parameter")?;
     let path: FieldPath = name.parse().ok()?;
-    Some(if path.segments().len() == 1 { Section::Desired.path().join(&path) } else { path })
+    Some(if path.segments().len() == 1 { Section::ForProvider.path().join(&path) } else { path })
 }

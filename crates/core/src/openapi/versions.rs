@@ -8,12 +8,12 @@ use crate::rules::Kind;
 
 /// The schemas of a kind's old and new version.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Versions {
+pub struct VersionSchemas {
     old: Value,
     new: Value,
 }
 
-impl Versions {
+impl VersionSchemas {
     /// None unless the CRD has both.
     pub fn read(kind: &Kind, new_version: &str, crd: &Value) -> Option<Self> {
         let old = version(crd, &kind.version)?["schema"]["openAPIV3Schema"].clone();
@@ -40,7 +40,7 @@ impl Endpoint<'_> {
     const PORT: u16 = 9443;
 
     /// Whether the CRD names this Service as its conversion webhook.
-    pub fn converts(&self, crd: &Value) -> bool {
+    pub fn is_conversion_webhook_of(&self, crd: &Value) -> bool {
         let service = &crd["spec"]["conversion"]["webhook"]["clientConfig"]["service"];
         service["name"] == self.name && service["namespace"] == self.namespace
     }
@@ -52,7 +52,7 @@ pub fn storage_version(crd: &Value) -> &str {
 }
 
 /// The CRD `new`, which also serves the version from `old` and stores the new version. None if a version is missing.
-pub fn two_versions(
+pub fn crd_with_both_versions(
     (kind, new_version): (&Kind, &str),
     old: &Value,
     new: &Value,

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::base::{FieldPath, Segment};
 use crate::change::values::{
-    self, Check, Discard, Limits, Lookup, Mapping, OldShape, Pair, Shape, Stops, Table,
+    self, Check, Discard, FailsOn, Limits, Lookup, Mapping, OldShape, Pair, Shape, Table,
 };
 use crate::change::{
     Change, FieldPaths, Form, KindChange, Pattern, Rebuild, Replace, Section, Side, ValueConversion,
@@ -122,7 +122,7 @@ pub struct Remove {
 impl Action for Remove {
     fn into_change(self: Box<Self>, context: &RuleContext<'_>) -> Result<Change, String> {
         ensure_not_list_entry(&self.field)?;
-        let discard = Discard { instead: self.instead, harmless: self.harmless, asks: self.ask };
+        let discard = Discard { instead: self.instead, harmless: self.harmless, needs_acceptance: self.ask };
         let conversion = ValueConversion::Discard(discard);
         context.change_in_each_section(RelativeChange {
             old: &self.field,
@@ -189,7 +189,7 @@ pub struct Move {
 impl Action for Move {
     fn into_change(self: Box<Self>, context: &RuleContext<'_>) -> Result<Change, String> {
         // For `a[].b` and `a[].c.d`, the shared prefix is `a[]`, and the rests are `b` and `c.d`.
-        let shared = self.field.shared_with(&self.to);
+        let shared = self.field.common_prefix(&self.to);
         let (Some(old_rest), Some(new_rest)) = (self.field.below(&shared), self.to.below(&shared)) else {
             return Err("`field` and `to` cannot be the same, or lie inside each other".to_owned());
         };
@@ -199,7 +199,7 @@ impl Action for Move {
         )?;
         let mapping = Mapping { pairs: self.values, default: self.default };
         ensure(
-            mapping.default.is_none() || mapping.default_on(Side::After).is_some(),
+            mapping.default.is_none() || mapping.default_translated_to(Side::After).is_some(),
             "`default` is not among the old `values`",
         )?;
         let conversion = ValueConversion::Mapping(mapping);
@@ -295,12 +295,13 @@ impl Action for Retype {
         ensure(!types_look_alike, "no value shows whether it is of the type `from` or `to`; use `stop`")?;
         let retype = values::Retype { from, to, instead };
         let is_between_scalars = from.is_scalar() && to.is_scalar();
-        let is_between_list_and_entry = retype.rewraps() && from != Form::Any && to != Form::Any;
+        let is_between_list_and_entry =
+            retype.wraps_or_unwraps_list() && from != Form::Any && to != Form::Any;
         ensure(
             is_between_scalars || is_between_list_and_entry || retype.instead.is_some(),
             "only scalars, and a list of one and its entry, convert; say in `instead` what users do",
         )?;
-        if retype.rewraps() {
+        if retype.wraps_or_unwraps_list() {
             ensure_not_list_entry(&field)?;
         }
         context.change_of_value(&field, ValueConversion::Retype(retype))
@@ -345,7 +346,7 @@ pub struct Refuse {
 impl Action for Refuse {
     fn into_change(self: Box<Self>, context: &RuleContext<'_>) -> Result<Change, String> {
         context.ensure_not_in_place("this action")?;
-        let check = Check { stops: Stops::Matching(self.pattern), instead: self.instead };
+        let check = Check { stops: FailsOn::Matching(self.pattern), instead: self.instead };
         context.change_of_value(&self.field, ValueConversion::Check(check))
     }
 }
@@ -368,7 +369,7 @@ impl Action for Stop {
             ensure(unless.is_none(), "`unless` needs a `field`")?;
             return Ok(Change::Kind(KindChange::Stop { instead }));
         };
-        let stops = unless.map_or(Stops::Any, Stops::Outside);
+        let stops = unless.map_or(FailsOn::Any, FailsOn::Outside);
         context.change_of_value(&field, ValueConversion::Check(Check { stops, instead }))
     }
 }

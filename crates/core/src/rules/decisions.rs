@@ -131,19 +131,19 @@ impl Decisions {
 }
 
 /// Splits a list of decision ids, from an annotation or from a KRM function's setting.
-pub fn accepted_in(list: &str) -> impl Iterator<Item = &str> {
+pub fn split_decision_ids(list: &str) -> impl Iterator<Item = &str> {
     list.split([',', ' ', '\n']).filter(|id| !id.is_empty())
 }
 
 impl Pack {
     /// Every id that a user can accept: the pack's decisions, and then the built-in problems that can be overridden.
-    pub fn decisions(&self) -> impl Iterator<Item = &str> {
+    pub fn acceptable_ids(&self) -> impl Iterator<Item = &str> {
         let built_in = registry::ALL.iter().filter(|entry| entry.is_acceptable).map(|entry| entry.id);
         self.index.decisions.iter().map(String::as_str).chain(built_in)
     }
 
     fn has_decision(&self, id: &str) -> bool {
-        self.decisions().any(|known| known == id)
+        self.acceptable_ids().any(|known| known == id)
     }
 
     /// Fails unless `id` is one that a user can accept.
@@ -153,7 +153,7 @@ impl Pack {
         }
         Err(PackError(format!(
             "there is no decision {id:?} to accept; choose from: {}",
-            join(self.decisions())
+            join(self.acceptable_ids())
         )))
     }
 
@@ -187,7 +187,7 @@ impl Pack {
                 lookup.table.insert(from.clone(), to.clone());
             }
         }
-        self.decided.entries.push(entry.clone());
+        self.user_decisions.entries.push(entry.clone());
         Ok(())
     }
 
@@ -199,13 +199,13 @@ impl Pack {
             let known = join(self.decidable_kinds());
             return Err(PackError(format!("no rule covers the kind {kind:?}; choose from: {known}")));
         }
-        self.decided.accepted.push(acceptance.clone());
+        self.user_decisions.accepted.push(acceptance.clone());
         Ok(())
     }
 
     /// The known decisions in the object's own annotation.
     pub fn acceptances_on(&self, object: &Value) -> impl Iterator<Item = Acceptance> {
-        let ids = accepted_in(object.annotation(ACCEPT).unwrap_or_default());
+        let ids = split_decision_ids(object.annotation(ACCEPT).unwrap_or_default());
         ids.filter(|id| self.has_decision(id)).map(|id| Acceptance {
             decision: id.to_owned(),
             object: Some(NamedObject { kind: object.kind().to_owned(), name: object.name().to_owned() }),
@@ -215,11 +215,11 @@ impl Pack {
     /// Whether the decision is accepted for this object, by its annotation or by the added decisions.
     pub fn accepts(&self, object: &Value, decision: &str) -> bool {
         let is_in_annotation =
-            object.annotation(ACCEPT).is_some_and(|list| accepted_in(list).any(|id| id == decision));
+            object.annotation(ACCEPT).is_some_and(|list| split_decision_ids(list).any(|id| id == decision));
         if is_in_annotation {
             return true;
         }
-        let mut acceptances = self.decided.accepted.iter();
+        let mut acceptances = self.user_decisions.accepted.iter();
         acceptances
             .any(|acceptance| acceptance.decision == decision && self.is_for_object(acceptance, object))
     }

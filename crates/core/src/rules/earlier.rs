@@ -1,9 +1,9 @@
 //! Implements the `follows` key of a rule pack. It names the pack for the provider's previous upgrade, whose rules then
 //! run first, so that files written for an older release convert in one run.
 //!
-//! `for_cluster` takes those rules out again. In a cluster, we conclude that the provider is upgraded when a CRD lacks
-//! a field that a rule removes. The previous upgrade's fields are missing from the start, so its rules would make the
-//! provider look upgraded too early. A cluster therefore cannot skip the release in between.
+//! `without_earlier_rules` takes those rules out again. In a cluster, we conclude that the provider is upgraded when a
+//! CRD lacks a field that a rule removes. The previous upgrade's fields are missing from the start, so its rules would
+//! make the provider look upgraded too early. A cluster therefore cannot skip the release in between.
 
 use std::sync::Arc;
 
@@ -23,7 +23,7 @@ pub struct EarlierRelease {
 
 impl Pack {
     /// Puts the earlier pack's rules before this one's.
-    pub(super) fn follow(&mut self, earlier: Self, release: String) {
+    pub(super) fn prepend_earlier_pack(&mut self, earlier: Self, release: String) {
         let own_kind_count = self.kinds.len();
         let mut earlier_rules = earlier.rules.clone();
         // Translate the earlier rules' kind keys to this pack's keys.
@@ -52,8 +52,8 @@ impl Pack {
         key
     }
 
-    /// Removes the kinds and rules that `follow` added. A second call removes nothing.
-    pub fn for_cluster(mut self) -> Self {
+    /// Removes the kinds and rules that `prepend_earlier_pack` added. A second call removes nothing.
+    pub fn without_earlier_rules(mut self) -> Self {
         if let Some(earlier) = &mut self.earlier {
             self.rules.drain(..earlier.added_rules);
             self.kinds.truncate(self.kinds.len() - earlier.added_kinds);

@@ -5,12 +5,15 @@ use std::borrow::Cow;
 
 use super::{Kind, Pack};
 use crate::base::FieldPath;
-use crate::change::values::{OldShape, why_wrapped};
+use crate::change::values::{OldShape, reason_for_form};
 use crate::change::{Change, Form, Rule, ValueConversion};
 
 impl Pack {
     /// The pack with `block` and `reshape` rules set to write a plain object where `form_in_schema` returns `Object`.
-    pub fn with_forms(&self, form_in_schema: impl Fn(&Kind, &FieldPath) -> Option<Form>) -> Cow<'_, Self> {
+    pub fn adapted_to_schema_forms(
+        &self,
+        form_in_schema: impl Fn(&Kind, &FieldPath) -> Option<Form>,
+    ) -> Cow<'_, Self> {
         let mut pack = Cow::Borrowed(self);
         for (position, rule) in self.rules.iter().enumerate() {
             if self.needs_plain_object(rule, &form_in_schema) {
@@ -26,7 +29,7 @@ impl Pack {
         rule: &Rule,
         form_in_schema: &impl Fn(&Kind, &FieldPath) -> Option<Form>,
     ) -> bool {
-        for change in rule.fields().filter(|change| change.block_form().is_some()) {
+        for change in rule.field_changes().filter(|change| change.single_object_form().is_some()) {
             for key in &rule.kinds {
                 let kind = &self.kinds[key];
                 // The conversion webhook of a kind with a new version always writes lists.
@@ -55,6 +58,6 @@ fn make_rule_write_plain_object(rule: &mut Rule) {
     // of a field that was a list already: its reason is about the members.
     let was_list = matches!(conversion, ValueConversion::Reshape(reshape) if reshape.was == OldShape::List);
     if !was_list {
-        why_wrapped(Form::Object).clone_into(&mut rule.why);
+        reason_for_form(Form::Object).clone_into(&mut rule.why);
     }
 }

@@ -45,7 +45,7 @@ impl Index {
             for kind_position in rule.kinds.iter().filter_map(|key| pack.kinds.get_index_of(key)) {
                 let entry = &mut index.of_kind[kind_position];
                 entry.rules.push(position);
-                for change in rule.fields().filter(|change| change.rewraps()) {
+                for change in rule.field_changes().filter(|change| change.wraps_or_unwraps_list()) {
                     entry.rewrapped.push(change.old.clone());
                 }
             }
@@ -64,7 +64,7 @@ impl Index {
     }
 
     /// The kinds with this name, in any letter case.
-    pub fn named(&self, name: &str) -> &[usize] {
+    pub fn kind_positions_named(&self, name: &str) -> &[usize] {
         self.kinds.get(&name.to_ascii_lowercase()).map_or(&[], Vec::as_slice)
     }
 }
@@ -78,5 +78,9 @@ fn decision_ids(pack: &Pack) -> impl Iterator<Item = &str> {
 
 /// The id that a user accepts for `rule`: the rule's own, or the one that a `rebuild` names.
 fn decision_id_of(rule: &Rule) -> Option<&String> {
-    if rule.needs_acceptance() { Some(&rule.id) } else { rule.kind_change().and_then(KindChange::decision) }
+    if rule.needs_acceptance() {
+        Some(&rule.id)
+    } else {
+        rule.kind_change().and_then(KindChange::rebuild_decision_id)
+    }
 }

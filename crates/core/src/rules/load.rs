@@ -113,8 +113,8 @@ fn build_with_followed_pack(mut written: WrittenPack) -> Result<Pack, PackFault>
     let follows = written.follows.take();
     let mut pack = build_pack(written)?;
     // Register the names of secret fields for the whole process, so that messages hide their values.
-    for secret in pack.rules.iter().flat_map(Rule::fields).filter(|change| change.is_secret()) {
-        sensitive::declare(secret.old.leaf());
+    for secret in pack.rules.iter().flat_map(Rule::field_changes).filter(|change| change.is_secret()) {
+        sensitive::register_sensitive_name(secret.old.leaf());
     }
     if let Some(follows) = follows {
         // This is the only built-in pack whose rules can all run before another pack's.
@@ -124,7 +124,7 @@ fn build_with_followed_pack(mut written: WrittenPack) -> Result<Pack, PackFault>
         }
         let earlier = Pack::from_yaml(text)
             .map_err(|error| PackFault { part: PackPart::Follows, why: error.to_string() })?;
-        pack.follow(earlier, follows.release);
+        pack.prepend_earlier_pack(earlier, follows.release);
     }
     Ok(pack)
 }

@@ -76,7 +76,7 @@ pub fn build_pack(written: WrittenPack) -> Result<Pack, PackFault> {
         shapes,
         rules,
         waivers,
-        decided: Decisions::default(),
+        user_decisions: Decisions::default(),
         index: Index::default(),
     };
     pack.index = Index::of(&pack);
@@ -192,7 +192,8 @@ fn has_valid_names(kind: &Kind) -> bool {
 fn check_ids_and_shapes(pack: &Pack) -> Result<(), PackFault> {
     let rule_ids = pack.rules.iter().map(|rule| &rule.id);
     let shape_ids = pack.shapes.values().flat_map(|shape| &shape.decisions).map(|decision| &decision.id);
-    let rebuild_ids = pack.rules.iter().filter_map(Rule::kind_change).filter_map(KindChange::decision);
+    let rebuild_ids =
+        pack.rules.iter().filter_map(Rule::kind_change).filter_map(KindChange::rebuild_decision_id);
     let mut use_counts: HashMap<&String, usize> = HashMap::new();
     for id in rule_ids.chain(shape_ids).chain(rebuild_ids) {
         *use_counts.entry(id).or_default() += 1;

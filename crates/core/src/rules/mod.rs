@@ -23,11 +23,11 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-pub use self::decisions::{Acceptance, Decisions, TableEntry, accepted_in};
+pub use self::decisions::{Acceptance, Decisions, TableEntry, split_decision_ids};
 use self::earlier::EarlierRelease;
 use self::index::{Index, KindIndex};
 pub use self::load::{BUILT_IN, DEFAULT_PACK, UNDECIDED};
-pub use self::packed::{compress_pack, unpack};
+pub use self::packed::{compress_pack, decompress_pack};
 pub use self::stage::Stage;
 use crate::base::{FieldPath, Object, Owner, group_of};
 use crate::change::values::{Shape, stable_ancestor};
@@ -55,7 +55,7 @@ pub struct Pack {
     rules: Vec<Rule>,
     pub waivers: Vec<Waiver>,
     /// The table entries and decisions that the user has added.
-    pub decided: Decisions,
+    pub user_decisions: Decisions,
     index: Index,
 }
 
@@ -179,13 +179,13 @@ impl Pack {
 
     /// Whether `service` is the first label of one of the pack's API groups.
     fn has_service(&self, service: &str) -> bool {
-        self.groups().any(|kind| kind.group.split('.').next() == Some(service))
+        self.one_kind_per_group().any(|kind| kind.group.split('.').next() == Some(service))
     }
 
     /// The pack's entry for the object's kind. The group has to match too, because other groups reuse kind names.
     pub fn kind_of(&self, object: &Value) -> Option<&Kind> {
         let version = object["apiVersion"].as_str()?.rsplit('/').next()?;
-        let entries = || self.kinds_like(object.kind()).filter(|kind| kind.is_kind_of(object));
+        let entries = || self.kinds_named_ignoring_case(object.kind()).filter(|kind| kind.is_kind_of(object));
         if let Some(entry) = entries().find(|kind| kind.version == version) {
             return Some(entry);
         }
@@ -196,17 +196,17 @@ impl Pack {
     }
 
     /// The kinds with this name, in any letter case.
-    pub fn kinds_like<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Kind> + use<'a> {
-        self.index.named(name).iter().map(|position| &self.kinds[*position])
+    pub fn kinds_named_ignoring_case<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Kind> + use<'a> {
+        self.index.kind_positions_named(name).iter().map(|position| &self.kinds[*position])
     }
 
     /// Each version of the kind's CRD that the pack lists.
     pub fn versions_of<'a>(&'a self, kind: &'a Kind) -> impl Iterator<Item = &'a Kind> {
-        self.kinds_like(&kind.name).filter(|other| other.shares_crd(kind))
+        self.kinds_named_ignoring_case(&kind.name).filter(|other| other.shares_crd(kind))
     }
 
     /// One kind for each API group and version, to stand for that group.
-    pub fn groups(&self) -> impl Iterator<Item = &Kind> {
+    pub fn one_kind_per_group(&self) -> impl Iterator<Item = &Kind> {
         self.index.groups.values().map(|position| &self.kinds[*position])
     }
 
@@ -214,7 +214,7 @@ impl Pack {
     pub fn is_unknown_kind(&self, group: &str, name: &str) -> bool {
         let Some(other_kinds) = self.other_kinds.get(group) else { return false };
         let exists = other_kinds.iter().any(|other| other == name)
-            || self.kinds_like(name).any(|kind| kind.group == group && kind.name == name);
+            || self.kinds_named_ignoring_case(name).any(|kind| kind.group == group && kind.name == name);
         !exists
     }
 
@@ -229,29 +229,29 @@ impl Pack {
     }
 
     /// The kinds whose change comes as a new API version, each with that version.
-    pub fn versioned(&self) -> impl Iterator<Item = (&Kind, &str)> {
+    pub fn kinds_with_new_version(&self) -> impl Iterator<Item = (&Kind, &str)> {
         self.kinds().filter_map(|kind| kind.new_version.as_deref().map(|version| (kind, version)))
     }
 
     /// The kinds that are neither replaced nor given a new API version.
-    pub fn in_place(&self) -> impl Iterator<Item = &Kind> {
+    pub fn kinds_changed_in_place(&self) -> impl Iterator<Item = &Kind> {
         self.kinds().filter(|kind| matches!(self.fate(kind), Fate::InPlace))
     }
 
     pub fn changes_a_type(&self, kind: &Kind) -> bool {
-        self.fields_of(kind).any(FieldChange::changes_type)
+        self.field_changes(kind).any(FieldChange::changes_type)
     }
 
     /// The kind's field changes, in the order of the rules.
-    pub fn fields_of<'a>(&'a self, kind: &Kind) -> impl Iterator<Item = FieldChange<'a>> + use<'a> {
-        self.rules_for(kind).flat_map(Rule::fields)
+    pub fn field_changes<'a>(&'a self, kind: &Kind) -> impl Iterator<Item = FieldChange<'a>> + use<'a> {
+        self.rules_for(kind).flat_map(Rule::field_changes)
     }
 
     /// The field changes that need the bridge: our widening of a CRD so that it accepts a field's old and new form.
     /// A kind that is replaced or gets a new version has none, because its old schema does not change.
     pub fn bridged_fields<'a>(&'a self, kind: &'a Kind) -> impl Iterator<Item = FieldChange<'a>> {
         let is_in_place = matches!(self.fate(kind), Fate::InPlace);
-        self.fields_of(kind)
+        self.field_changes(kind)
             .filter(move |change| is_in_place && (change.removes_old_field() || change.changes_type()))
     }
 
@@ -274,7 +274,7 @@ impl Pack {
 
     /// The index's entry for `kind`. None if the pack does not list the kind.
     fn index_entry(&self, kind: &Kind) -> Option<&KindIndex> {
-        for &position in self.index.named(&kind.name) {
+        for &position in self.index.kind_positions_named(&kind.name) {
             if self.kinds[position] == *kind {
                 return Some(&self.index.of_kind[position]);
             }
@@ -283,18 +283,18 @@ impl Pack {
     }
 
     /// The kind's fields that change between a list of one entry and that entry alone.
-    pub fn rewrapped(&self, kind: &Kind) -> &[FieldPath] {
+    pub fn rewrapped_fields(&self, kind: &Kind) -> &[FieldPath] {
         self.index_entry(kind).map_or(&[], |index| &index.rewrapped)
     }
 
     /// The longest prefix of `path` that no list or change of list affects. See [`stable_ancestor`].
     pub fn stable_ancestor(&self, kind: &Kind, path: &FieldPath) -> FieldPath {
-        stable_ancestor(path, self.rewrapped(kind))
+        stable_ancestor(path, self.rewrapped_fields(kind))
     }
 
     /// Whether `path` is below a `rewrapped` field, and so differs before and after the upgrade.
     pub fn is_inside_rewrapped(&self, kind: &Kind, path: &FieldPath) -> bool {
-        self.rewrapped(kind).iter().any(|field| path.below(field).is_some())
+        self.rewrapped_fields(kind).iter().any(|field| path.below(field).is_some())
     }
 
     pub fn successions(&self) -> impl Iterator<Item = Succession<'_>> {

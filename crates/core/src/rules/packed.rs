@@ -25,7 +25,7 @@ pub fn compress_pack(text: &str) -> std::io::Result<Vec<String>> {
 }
 
 /// The inverse of `compress_pack`.
-pub fn unpack(pieces: &[String]) -> Result<String, PackError> {
+pub fn decompress_pack(pieces: &[String]) -> Result<String, PackError> {
     let compressed = BASE64_STANDARD.decode(pieces.concat()).map_err(damaged)?;
     let mut text = String::new();
     // Read one byte more than the limit, to tell a text of exactly that size from a larger one.

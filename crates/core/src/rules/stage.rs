@@ -37,7 +37,7 @@ impl Pack {
     }
 
     fn stage_of(&self, rule: &Rule, kind: &Kind) -> Stage {
-        let is_valid_in_both = rule.fields().any(|change| change.valid_in_both);
+        let is_valid_in_both = rule.field_changes().any(|change| change.valid_in_both);
         // Only a kind that keeps its name and API version converts early. For a kind that is replaced, removing a
         // field before the upgrade would make the old provider change the live resource.
         if is_valid_in_both && matches!(self.fate(kind), Fate::InPlace) {

@@ -6,14 +6,14 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use super::edit::{Form, Node};
-use super::pattern;
+use super::compile_regex;
+use super::edit::{Node, NodeKind};
 
 pub static MARKER: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"(?m)(?:^|[ \t])#(?:@|\s*kpt-set:|\s*\{"\$)[^\r\n]*"#));
+    LazyLock::new(|| compile_regex(r#"(?m)(?:^|[ \t])#(?:@|\s*kpt-set:|\s*\{"\$)[^\r\n]*"#));
 
 /// The start of a variable or a template action: `${`, `$(`, `$NAME`, `{{`, `{%`, `<%` or `(@=`.
-static VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$[{(]|\$[A-Z_]{2}|\{[{%]|<%|\(@="));
+static VARIABLE: LazyLock<Regex> = LazyLock::new(|| compile_regex(r"\$[{(]|\$[A-Z_]{2}|\{[{%]|<%|\(@="));
 
 /// A marker is appended to a value only below these keys. Elsewhere the value may be a name or a path, which must
 /// stay as written. A null is replaced by its marker under any key.
@@ -44,7 +44,7 @@ pub fn append_to_values(text: &str, node: &Node, value: &mut Value, is_below_set
         let Some(member) = member else { continue };
         let is_setting =
             is_below_settings_key || entry.name().is_some_and(|name| SETTINGS_KEYS.contains(&name));
-        if !matches!(entry.value.form, Form::Scalar) {
+        if !matches!(entry.value.kind, NodeKind::Scalar) {
             append_to_values(text, &entry.value, member, is_setting);
             continue;
         }

@@ -17,7 +17,7 @@ pub use self::markers::{MARKER, is_variable};
 pub use self::parsed::{ParsedYaml, is_collection};
 pub use self::position::{Excerpt, Lines, Position, Unreadable};
 
-pub fn pattern(text: &str) -> Regex {
+pub fn compile_regex(text: &str) -> Regex {
     #[expect(clippy::expect_used, reason = "the patterns are constants, and the tests use each")]
     Regex::new(text).expect("a valid pattern")
 }

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle, Span, StructureStyle};
 
-use super::edit::{Entry, Form, Key, Layout, Node, Style, Syntax};
+use super::edit::{Entry, Key, Layout, Node, NodeKind, Style, Syntax};
 
 /// The root of each document that is a map or a list. `text` must have passed [`super::yaml::parse`],
 /// whose limits bound the recursion here.
@@ -20,7 +20,7 @@ pub fn roots(text: &str) -> Vec<Node> {
         Reader { text, events: events.filter(|(event, _)| starts_or_ends_node(event)), offset: 0 };
     let mut collections = Vec::new();
     while let Some(root) = reader.read_node() {
-        if matches!(root.form, Form::Map(..) | Form::List(..)) {
+        if matches!(root.kind, NodeKind::Map(..) | NodeKind::List(..)) {
             collections.push(root);
         }
     }
@@ -80,7 +80,7 @@ impl<'t, E: Iterator<Item = (Event<'t>, Span)>> Reader<'t, E> {
         let name = event.scalar().map(|(text, _)| text.to_owned()).unwrap_or_default();
         let (range, form) = match event {
             Event::Scalar { style, .. } => self.scalar_range(span, style),
-            Event::Alias { anchor_id, .. } => (span, Form::Alias(anchor_id)),
+            Event::Alias { anchor_id, .. } => (span, NodeKind::Alias(anchor_id)),
             Event::MappingStart { style, .. } => self.read_collection(span, style, CollectionKind::Map),
             Event::SequenceStart { style, .. } => self.read_collection(span, style, CollectionKind::List),
             // A collection ends. Consume its closing bracket, if it has one.
@@ -92,16 +92,20 @@ impl<'t, E: Iterator<Item = (Event<'t>, Span)>> Reader<'t, E> {
             }
         };
         self.offset = range.end;
-        Some((name, Node { range, form, anchor }))
+        Some((name, Node { range, kind: form, anchor }))
     }
 
     /// The range of a scalar, without trailing whitespace. A block scalar's range starts at its `|` or `>`.
-    fn scalar_range(&self, span: Range<usize>, style: ScalarStyle) -> (Range<usize>, Form) {
+    fn scalar_range(&self, span: Range<usize>, style: ScalarStyle) -> (Range<usize>, NodeKind) {
         let end = self.text[..span.end].trim_end().len();
         match style {
             ScalarStyle::Literal { .. } | ScalarStyle::Folded { .. } => {
                 let start = self.peek_word_if(|word| word.starts_with(['|', '>'])).unwrap_or(span.start);
-                let form = if self.text[start..].starts_with('|') { Form::Literal } else { Form::Scalar };
+                let form = if self.text[start..].starts_with('|') {
+                    NodeKind::LiteralBlock
+                } else {
+                    NodeKind::Scalar
+                };
                 (start..end.max(start), form)
             }
             // An omitted value, as in `key:`, gets an empty range just after the colon.
@@ -109,9 +113,9 @@ impl<'t, E: Iterator<Item = (Event<'t>, Span)>> Reader<'t, E> {
                 let rest = &self.text[self.offset..];
                 let after_colon = rest.trim_start_matches(' ').strip_prefix(':').unwrap_or(rest);
                 let at = self.text.len() - after_colon.len();
-                (at..at, Form::Scalar)
+                (at..at, NodeKind::Scalar)
             }
-            _ => (span.start..end.max(span.start), Form::Scalar),
+            _ => (span.start..end.max(span.start), NodeKind::Scalar),
         }
     }
 
@@ -121,7 +125,7 @@ impl<'t, E: Iterator<Item = (Event<'t>, Span)>> Reader<'t, E> {
         span: Range<usize>,
         style: StructureStyle,
         collection: CollectionKind,
-    ) -> (Range<usize>, Form) {
+    ) -> (Range<usize>, NodeKind) {
         let layout = if style == StructureStyle::Block { Layout::Block } else { Layout::Bracketed };
         let mut entries = Vec::new();
         while let Some(entry) = self.read_entry(collection, layout) {
@@ -130,15 +134,15 @@ impl<'t, E: Iterator<Item = (Event<'t>, Span)>> Reader<'t, E> {
         let entries_range =
             entries.first().zip(entries.last()).map(|(first, last)| first.range.start..last.range.end);
         let (opening_bracket, form) = match collection {
-            CollectionKind::Map => ('{', Form::Map(layout, entries)),
-            CollectionKind::List => ('[', Form::List(layout, entries)),
+            CollectionKind::Map => ('{', NodeKind::Map(layout, entries)),
+            CollectionKind::List => ('[', NodeKind::List(layout, entries)),
         };
         let has_brackets = self.text[span.start..].starts_with(opening_bracket);
         match (layout, entries_range) {
             (Layout::Block, Some(range)) => (range, form),
             (Layout::Bracketed, _) if has_brackets => (span.start..self.offset, form),
             // A pair without braces, as in `[a: b]`, can only be replaced whole.
-            (_, range) => (range.unwrap_or(span), Form::Scalar),
+            (_, range) => (range.unwrap_or(span), NodeKind::Scalar),
         }
     }
 

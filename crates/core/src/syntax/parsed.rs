@@ -7,7 +7,7 @@ use std::ops::Range;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::edit::{self, Form, Node};
+use super::edit::{self, Node, NodeKind};
 use super::position::Unreadable;
 use super::{markers, outline, sops, yaml};
 use crate::base::Location;
@@ -67,10 +67,15 @@ impl ParsedYaml {
 
     /// The byte range to highlight in a message about `at`, or about its nearest ancestor in the text. `within` is a
     /// range in the string at `at`. It narrows the result only if that string is a `|` block.
-    pub fn place(&self, document: usize, at: &Location, within: Option<&Range<usize>>) -> Range<usize> {
+    pub fn highlight_range(
+        &self,
+        document: usize,
+        at: &Location,
+        within: Option<&Range<usize>>,
+    ) -> Range<usize> {
         let Some(root) = &self.syntax_trees()[document] else { return 0..0 };
-        let (range, node) = root.locate(at.parts());
-        if matches!(node.form, Form::Literal)
+        let (range, node) = root.find_or_nearest_ancestor(at.parts());
+        if matches!(node.kind, NodeKind::LiteralBlock)
             && let Some(within) = within
             && let Some(Value::String(string)) = at.get(&self.documents[document])
         {
@@ -94,20 +99,20 @@ impl ParsedYaml {
         Some(start..start + within.len())
     }
 
-    /// Whether the text may have markers, YAML anchors or a sops signature. Each can make `edited` fail.
-    pub fn may_resist_edits(&self) -> bool {
+    /// Whether the text may have markers, YAML anchors or a sops signature. Each can make `edited_text` fail.
+    pub fn editing_may_fail(&self) -> bool {
         self.has_markers || self.text.contains('&') || self.documents.iter().any(sops::is_signed)
     }
 
     /// Whether sops could no longer decrypt the text if its values were changed to `documents`.
-    pub fn loses_signature(&self, documents: &[Value]) -> bool {
+    pub fn edit_breaks_sops(&self, documents: &[Value]) -> bool {
         self.documents.iter().zip(documents).any(|(old, new)| sops::edit_breaks_decryption(old, new))
     }
 
     /// The text, edited so that it parses to `documents`. None if it would parse to anything else, or if the edit would
     /// break a sops signature, move a marker to another key, or turn a JSON list into invalid JSON.
-    pub fn edited(&self, documents: &[Value]) -> Option<String> {
-        if self.loses_signature(documents) {
+    pub fn edited_text(&self, documents: &[Value]) -> Option<String> {
+        if self.edit_breaks_sops(documents) {
             return None;
         }
         let text = &self.text;

@@ -107,11 +107,11 @@ impl<'t> Lines<'t> {
         let line_text = &self.text[line.clone()];
         let mut cache = self.cache.borrow_mut();
         if cache.line_number != line_number {
-            *cache = SensitiveValues { line_number, ranges: sensitive::values_in(line_text) };
+            *cache = SensitiveValues { line_number, ranges: sensitive::sensitive_value_ranges(line_text) };
         }
         // Hiding a value changes the length, so the marked range is measured in the text as it is shown.
         let shown_up_to = |end: usize| {
-            sensitive::hide(line_text, shown_start - line.start..end - line.start, &cache.ranges)
+            sensitive::redacted_excerpt(line_text, shown_start - line.start..end - line.start, &cache.ranges)
         };
         let column = self.text[line.start..marked_start].chars().count() + 1;
         Excerpt {

@@ -5,11 +5,11 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 
 use super::position::Unreadable;
-use super::{pattern, yaml};
+use super::{compile_regex, yaml};
 
 /// A template action, such as `{{ ... }}`, in the syntax of Go, Jinja, ERB, Terraform or the shell.
 static ACTION: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?s)\$?\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}|<%.*?%>|[$%]\{[^}\n]*\}"));
+    LazyLock::new(|| compile_regex(r"(?s)\$?\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}|<%.*?%>|[$%]\{[^}\n]*\}"));
 
 /// Whether a template action caused the parse error: false if the same error remains with the actions masked.
 pub fn action_caused_error(text: &str, problem: &Unreadable) -> bool {

@@ -9,7 +9,7 @@ use std::process::Command;
 
 use flate2::read::GzDecoder;
 use ignore::WalkBuilder;
-use linode_migrate_core::base::inline_str;
+use linode_migrate_core::base::escaped_scalar;
 use linode_migrate_core::syntax::yaml;
 use serde::Deserialize;
 
@@ -166,7 +166,7 @@ impl ChartFiles {
             let Some(local_chart) = local_path.filter(|path| path.join(CHART_FILE).is_file()) else {
                 return Err(io::Error::other(format!(
                     "its dependency {} is not in charts/. Nothing is fetched, so run `helm dependency build` first",
-                    inline_str(&name)
+                    escaped_scalar(&name)
                 )));
             };
             // The number only makes the directory's name unique.
@@ -247,7 +247,7 @@ impl Renderer for Helm {
         helm.args(["template", "--kube-version", KUBERNETES_VERSION]);
         // A chart may leave its objects out unless the cluster has their API. So claim the APIs that are being
         // converted.
-        for kind in request.pack.groups() {
+        for kind in request.pack.one_kind_per_group() {
             helm.args(["--api-versions", &kind.api_version()]);
         }
         // Copy each values file to a plain name: Helm would read a comma as a separator, and a colon as a URL.

@@ -9,8 +9,8 @@ use std::path::{Component, Path, PathBuf};
 use std::process::Command;
 use std::{fs, io};
 
-use linode_migrate_core::base::{Location, Object, inline_str, items};
-use linode_migrate_core::documents::kustomize::{Disk, EmbeddedOverlay, embedded_overlays};
+use linode_migrate_core::base::{Location, Object, escaped_scalar, items};
+use linode_migrate_core::documents::kustomize::{Disk, EmbeddedSettings, find_embedded_settings};
 use linode_migrate_core::documents::overlay::{self, FILE_NAMES};
 use linode_migrate_core::syntax::yaml;
 use serde_json::{Value, json};
@@ -43,7 +43,7 @@ pub fn renderables(repository: &Repository<'_, '_>, root_file: &Path) -> Vec<Ren
     let documents =
         repository.read(root_file).and_then(|text| yaml::parse_as_helm(&text).ok()).unwrap_or_default();
     if !overlay::has_kustomization_name(root_file) {
-        let overlays = embedded_overlays(repository, root_file, &documents);
+        let overlays = find_embedded_settings(repository, root_file, &documents);
         return overlays
             .into_iter()
             .filter_map(|embedded| renderable_of_overlay(repository, root_file, embedded))
@@ -64,9 +64,9 @@ pub fn renderables(repository: &Repository<'_, '_>, root_file: &Path) -> Vec<Ren
 fn renderable_of_overlay(
     repository: &Repository<'_, '_>,
     root_file: &Path,
-    embedded: EmbeddedOverlay<'_>,
+    embedded: EmbeddedSettings<'_>,
 ) -> Option<Renderable> {
-    let EmbeddedOverlay { document, at, settings, directory } = embedded;
+    let EmbeddedSettings { document, at, settings, directory } = embedded;
     let directory = directory?;
     let mut files = TreeFiles::default();
     files.add_file(root_file);
@@ -266,7 +266,7 @@ fn not_on_disk(name: &str) -> String {
     // Drop a URL's login and query, which can hold a token.
     let without_login = name.rsplit('@').next().unwrap_or_default();
     let without_query = without_login.split('?').next().unwrap_or_default();
-    format!("it uses {}, which is not on this disk, and nothing is fetched", inline_str(without_query))
+    format!("it uses {}, which is not on this disk, and nothing is fetched", escaped_scalar(without_query))
 }
 
 /// Renders `directory`, with the embedded overlay applied if there is one.

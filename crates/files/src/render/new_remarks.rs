@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use linode_migrate_core::base::Location;
 use linode_migrate_core::documents::kustomize::Disk;
-use linode_migrate_core::documents::{PlacedRemark, Remark, names_rule};
+use linode_migrate_core::documents::{PlacedRemark, Remark, is_rule_silenced_in};
 use linode_migrate_core::findings::registry::NOT_PROVED;
 use linode_migrate_core::findings::{Finding, Severity};
 use linode_migrate_core::syntax::Lines;
@@ -78,7 +78,7 @@ fn unreported_old_forms(
         }
         let is_silenced = *is_silenced_by_rule
             .entry(finding.rule.as_str())
-            .or_insert_with(|| texts.iter().any(|text| names_rule(text, &finding.rule)));
+            .or_insert_with(|| texts.iter().any(|text| is_rule_silenced_in(text, &finding.rule)));
         if is_silenced {
             continue;
         }

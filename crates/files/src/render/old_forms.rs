@@ -58,7 +58,7 @@ impl<'f, 'a> OldFormFinder<'f, 'a> {
 
         let mut old_forms = Vec::new();
         for document in documents {
-            if !mentions::is_relevant(repository.context.pack, &document.text) {
+            if !mentions::may_need_conversion(repository.context.pack, &document.text) {
                 continue;
             }
             let template = document.template.as_deref();
@@ -71,10 +71,10 @@ impl<'f, 'a> OldFormFinder<'f, 'a> {
             };
             let fallback_file = template.unwrap_or(renderable.root_file.as_path());
             // A comment such as `# linode-migrate/accept: monthly-window` allows that lossy change in this document.
-            let context = repository.context.for_text(&document.text);
+            let context = repository.context.with_decisions_in_text(&document.text);
 
             for object in document.objects()? {
-                for mut remark in proof::remarks(&context, &object) {
+                for mut remark in proof::find_old_forms(&context, &object) {
                     let place = self.guess_position(&remark.finding.path, &object, &files_to_search);
                     let (file, range) = place.unwrap_or((fallback_file, TOP_OF_FILE));
                     // Report nothing for a file that `--exclude` matches.

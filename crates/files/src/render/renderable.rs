@@ -8,7 +8,7 @@ use std::{fs, io};
 
 use linode_migrate_core::base::join;
 use linode_migrate_core::documents::kustomize::Disk;
-use linode_migrate_core::documents::{mentions, outermost};
+use linode_migrate_core::documents::{mentions, top_level_objects};
 use linode_migrate_core::rules::Pack;
 use linode_migrate_core::syntax::yaml;
 use serde_json::Value;
@@ -99,7 +99,7 @@ impl RenderedDocument {
     pub fn objects(&self) -> Result<Vec<Value>, String> {
         let documents = yaml::parse_as_helm(&self.text)
             .map_err(|problem| format!("its output cannot be read: {}", problem.cause))?;
-        Ok(documents.iter().flat_map(outermost).map(|(_, object)| object.clone()).collect())
+        Ok(documents.iter().flat_map(top_level_objects).map(|(_, object)| object.clone()).collect())
     }
 }
 
@@ -149,8 +149,8 @@ impl Renderable {
     /// Whether any of the renderable's files may mention the rule pack's kinds.
     pub fn mentions_pack_kinds(&self, pack: &Pack) -> bool {
         self.entries.values().any(|entry| match entry {
-            Entry::Copy(file) => text_of(file).is_some_and(|text| mentions::is_relevant(pack, &text)),
-            Entry::Unpacked(bytes) => mentions::is_relevant(pack, &String::from_utf8_lossy(bytes)),
+            Entry::Copy(file) => text_of(file).is_some_and(|text| mentions::may_need_conversion(pack, &text)),
+            Entry::Unpacked(bytes) => mentions::may_need_conversion(pack, &String::from_utf8_lossy(bytes)),
             Entry::Link(_) => false,
         })
     }

@@ -80,7 +80,9 @@ fn short_message(errors: &str) -> String {
     let label_offset = errors.find("Error: ").or(errors.find("error: "));
     let start = label_offset.map_or(0, |at| at + "Error: ".len());
     let paragraph = errors[start..].split("\n\n").next().unwrap_or_default();
-    let hide = |line: &str| sensitive::hide(line, 0..line.len(), &sensitive::values_in(line));
+    let hide = |line: &str| {
+        sensitive::redacted_excerpt(line, 0..line.len(), &sensitive::sensitive_value_ranges(line))
+    };
     let text = paragraph.lines().map(|line| hide(line.trim())).collect::<Vec<_>>().join(" ");
     // Keep the end: the tools print the root cause last.
     let cut = text.ceil_char_boundary(text.len().saturating_sub(MAX_ERROR_BYTES));

@@ -172,7 +172,7 @@ impl Verifier<'_, '_> {
         let renderable = verification.renderable;
         // The user can also accept it with `linode-migrate/accept: not-rendered` in the root file.
         let root_text = text_of(&renderable.root_file).unwrap_or_default();
-        if self.repository.context.for_text(&root_text).accepts(NOT_RENDERED.id) {
+        if self.repository.context.with_decisions_in_text(&root_text).accepts(NOT_RENDERED.id) {
             verification.is_render_failure_accepted = true;
         } else if !renderable.is_base_or_subchart && verification.failure.is_none() {
             let with_values = values_set.message_suffix(self.repository);
@@ -199,15 +199,16 @@ impl Verifier<'_, '_> {
         let objects_before = objects_in(before).map_err(as_fault)?;
         let objects_after = objects_in(&after).map_err(as_fault)?;
 
-        // A chart can render random values, such as a password. `first_fault` therefore takes two renderings without
-        // the edits, and ignores the values that differ between those. To save running the tool again, first pass the
-        // same rendering twice, which ignores nothing. Only if that finds a fault is a real second one needed.
-        let strict_fault = proof::first_fault(context, &objects_before, &objects_before, &objects_after);
+        // A chart can render random values, such as a password. `first_wrong_value` therefore takes two renderings
+        // without the edits, and ignores the values that differ between those. To save running the tool again, first
+        // pass the same rendering twice, which ignores nothing. Only if that finds a fault is a real second one needed.
+        let strict_fault =
+            proof::first_wrong_value(context, &objects_before, &objects_before, &objects_after);
         if strict_fault.is_some() {
             let before_again = self.render(renderable, values_set, &Edits::new()).map_err(as_fault)?;
             let objects_before_again = objects_in(&before_again).map_err(as_fault)?;
             if let Some(fault) =
-                proof::first_fault(context, &objects_before, &objects_before_again, &objects_after)
+                proof::first_wrong_value(context, &objects_before, &objects_before_again, &objects_after)
             {
                 return Err(fault);
             }

@@ -26,7 +26,7 @@ pub struct Cloud {
     /// One line for each write, such as `create orders` or `change orders type to "g6-standard-1"`.
     pub ledger: Vec<String>,
     /// How often each ID was observed.
-    pub looks: BTreeMap<String, usize>,
+    pub observe_counts: BTreeMap<String, usize>,
     pub faults: Faults,
     /// How long each call takes.
     pub latency: Duration,
@@ -147,7 +147,7 @@ fn offered_engine(version: &str) -> &str {
 }
 
 impl Cloud {
-    pub fn labelled(&mut self, label: &str) -> &mut Value {
+    pub fn database_with_label(&mut self, label: &str) -> &mut Value {
         self.databases.values_mut().find(|database| database["label"] == label).unwrap()
     }
 
@@ -217,7 +217,7 @@ impl Cloud {
         let mut spec = if reads_init_provider { init_provider.clone() } else { json!({}) };
         spec.as_object_mut().unwrap().extend(for_provider.as_object().unwrap().clone());
         match operation {
-            Operation::Observe => *self.looks.entry(id.clone()).or_default() += 1,
+            Operation::Observe => *self.observe_counts.entry(id.clone()).or_default() += 1,
             Operation::Create => id = self.create(&spec, resource),
             Operation::Update => self.update(&id, &spec, resource),
             Operation::Delete => self.delete(&id),

@@ -40,7 +40,7 @@ pub fn condition<'a>(object: &'a Value, condition_type: &str) -> &'a Value {
 }
 
 /// The error that provider-linode on that side would get when it lists the objects of the changed kinds, if any.
-pub fn undecodable(api: &Api, side: Side) -> Option<String> {
+pub fn decode_error(api: &Api, side: Side) -> Option<String> {
     crds::affected(side).find_map(|crd| match api.try_list(crd["spec"]["names"]["kind"].as_str().unwrap()) {
         Ok(objects) => objects.iter().find_map(|object| decode::mismatch(crd, object)),
         // An older release has fewer kinds.
@@ -72,7 +72,7 @@ impl Provider {
     /// Stops the provider, and starts that release once it can decode every object. Returns when it has settled.
     pub fn restart(&self, side: Side) {
         self.stop();
-        until("the provider can decode every object", || undecodable(&self.api, side).is_none());
+        until("the provider can decode every object", || decode_error(&self.api, side).is_none());
         self.spawn_as(&self.api.kubeconfig, side);
         self.settle();
     }
@@ -117,7 +117,7 @@ impl Provider {
     }
 
     /// Waits until the provider has settled, and then takes its writes to the cloud since the last call.
-    pub fn ledger(&self) -> Vec<String> {
+    pub fn take_ledger(&self) -> Vec<String> {
         self.settle();
         std::mem::take(&mut self.cloud().ledger)
     }

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use linode_migrate_core::base::{ARGO_CD_TRACKING, Location, Object, ObjectKey, Tool, annotation_at};
+use linode_migrate_core::base::{ARGO_CD_TRACKING, Location, Object, ObjectKey, Tool, annotation_location};
 use linode_migrate_core::findings::Finding;
 use linode_migrate_core::findings::registry::{APP_DRIFTS, APP_GIVES_UP, APP_PRUNES_FIRST};
 use serde::Deserialize;
@@ -163,7 +163,7 @@ fn drift_finding(app: Option<&Application>, affected: &AffectedObjects) -> Optio
         short_list(&affected.differing_from_git)
     );
     let fix = format!("Annotate with `{COMPARE_OPTIONS}: {SERVER_SIDE_DIFF},{WITH_WEBHOOKS}`.");
-    Some(APP_DRIFTS.finding(annotation_at(COMPARE_OPTIONS), message, fix))
+    Some(APP_DRIFTS.finding(annotation_location(COMPARE_OPTIONS), message, fix))
 }
 
 /// Reports an Application whose automated sync would give up on a commit that changes a kind too early.

@@ -75,7 +75,8 @@ impl<'a> Apps<'a> {
             return;
         }
         // The kind is not replaced. Check whether the object's manifest sends fields in their old or their new form.
-        let old_form_findings = if is_migrating { sources::findings(pack, kind, object) } else { Vec::new() };
+        let old_form_findings =
+            if is_migrating { sources::old_form_findings(pack, kind, object) } else { Vec::new() };
         let provider_is_or_will_be_old = !is_migrating || self.crds.side(pack, kind) == Some(Side::Before);
         // The manifest already has the new form, and the provider is old or is about to be downgraded.
         let is_manifest_ahead_of_provider =
@@ -83,7 +84,7 @@ impl<'a> Apps<'a> {
         if is_manifest_ahead_of_provider || !old_form_findings.is_empty() {
             affected.differing_from_git.push(object.key());
         }
-        if old_form_findings.iter().any(|finding| finding.topic == Topic::StillSet) {
+        if old_form_findings.iter().any(|finding| finding.topic == Topic::SourceSetsRemovedField) {
             affected.with_removed_fields.push(object.key());
         }
         let is_successor = object.annotation(PREDECESSOR).is_some();

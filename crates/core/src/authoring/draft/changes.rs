@@ -12,7 +12,7 @@ use crate::base::{FieldPath, inline, items, text};
 use crate::change::values::Limits;
 use crate::change::{Form, Section};
 use crate::openapi::node::properties;
-use crate::openapi::{BY_CEL, Break, SchemaChange, field_at};
+use crate::openapi::{Break, CEL_RESTRICTION_PREFIX, SchemaChange, schema_at_loosely};
 
 /// Returns the section (such as `forProvider`) that holds the changed field, and the rule for it. No section means
 /// that the rule is for the whole kind.
@@ -61,8 +61,8 @@ fn specific_rule(
         }
         SchemaChange::NewlyRequired => Some(require_rule(schemas, path, path_in_section)),
         // A rule can repeat schema keywords such as `maximum`, but not a CEL expression.
-        SchemaChange::Restricted { by } if !by.starts_with(BY_CEL) => {
-            stop_rule_for_limits(field_at(schemas.new, path), path_in_section)
+        SchemaChange::Restricted { by } if !by.starts_with(CEL_RESTRICTION_PREFIX) => {
+            stop_rule_for_limits(schema_at_loosely(schemas.new, path), path_in_section)
         }
         SchemaChange::Restricted { .. }
         | SchemaChange::RemovedKind
@@ -126,12 +126,12 @@ fn retype_rule(
     if types_look_alike {
         return None;
     }
-    let old_schema = field_at(schemas.old, path);
-    let new_schema = field_at(schemas.new, path);
+    let old_schema = schema_at_loosely(schemas.old, path);
+    let new_schema = schema_at_loosely(schemas.new, path);
     let settings = json!({"from": from, "to": to});
 
     // A pack can add or remove a list only around a whole field of a known type.
-    let is_list_entry = path.without_entry() != *path;
+    let is_list_entry = path.without_trailing_each() != *path;
     if !is_list_entry && from != Form::Any {
         if from == Form::List && Form::of(&old_schema["items"]) == Some(to) {
             return Some(Proposal::new(
@@ -215,7 +215,7 @@ fn snake_case(name: &str) -> String {
 /// The rule for a field that the new schema requires.
 fn require_rule(schemas: &Schemas<'_>, path: &FieldPath, path_in_section: &FieldPath) -> Proposal {
     let mut proposal = Proposal::new(Action::Require, path_in_section, "it is required now", json!({}));
-    let parent = field_at(schemas.new, &path.parent());
+    let parent = schema_at_loosely(schemas.new, &path.parent());
     let required_keys = items(&parent.get("items").unwrap_or(parent)["required"]);
     let is_in_required_list = required_keys.iter().any(|key| text(key) == path.leaf());
     // If the `required` list lacks the field, then the provider's CEL "required parameter" check demands it. That check
@@ -223,11 +223,11 @@ fn require_rule(schemas: &Schemas<'_>, path: &FieldPath, path_in_section: &Field
     if !is_in_required_list {
         proposal.settings["parameter"] = true.into();
     }
-    let sole_allowed_value = match items(&field_at(schemas.new, path)["enum"]) {
+    let sole_allowed_value = match items(&schema_at_loosely(schemas.new, path)["enum"]) {
         [value] => Some(value),
         _ => None,
     };
-    let Some(default) = field_at(schemas.old, path).get("default").or(sole_allowed_value) else {
+    let Some(default) = schema_at_loosely(schemas.old, path).get("default").or(sole_allowed_value) else {
         return proposal.with_question_for_author(
             "is one value right for every object that lacks it? Then give it as `default`.",
         );

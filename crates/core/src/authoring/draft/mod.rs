@@ -14,7 +14,7 @@ use self::proposal::{Proposal, Schemas};
 use super::Release;
 use crate::base::FieldPath;
 use crate::change::Section;
-use crate::openapi::{Break, Diff, SchemaChange, outermost};
+use crate::openapi::{Break, Diff, SchemaChange, outermost_breaks};
 use crate::rules::Kind;
 
 /// A proposed rule, with the sections (such as `forProvider`) that it applies to.
@@ -47,8 +47,9 @@ pub fn draft(diff: &Diff, old: &Release, new: &Release) -> String {
 /// Proposes the rules for one kind's breaks, each with the sections that need it.
 fn proposals_for_kind(schemas: &Schemas<'_>, kind_breaks: &[Break]) -> IndexMap<Proposal, Vec<Section>> {
     // Skip breaks inside a removed field. A removed version needs no rule, as the kind's `newVersion` covers it.
-    let mut breaks: Vec<_> =
-        outermost(kind_breaks).filter(|breakage| breakage.change != SchemaChange::RemovedVersion).collect();
+    let mut breaks: Vec<_> = outermost_breaks(kind_breaks)
+        .filter(|breakage| breakage.change != SchemaChange::RemovedVersion)
+        .collect();
     // Sort status last. Where the spec and status share one rule, the one proposed for the spec is then kept.
     breaks.sort_by_key(|breakage| breakage.path.as_ref().is_some_and(FieldPath::in_status));
 

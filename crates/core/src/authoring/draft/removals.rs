@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::proposal::{Action, AuthorComment, Proposal, Schemas};
 use crate::base::{FieldPath, join, text};
 use crate::openapi::node::properties;
-use crate::openapi::{compare_schemas, field_at};
+use crate::openapi::{compare_schemas, schema_at_loosely};
 use crate::rules::Kind;
 
 /// The suffixes of Crossplane's fields that fill in another field from a referenced object.
@@ -81,7 +81,7 @@ pub fn propose(
 
 /// The `properties` of the object that holds `path`, in the schema `root`. That object may be a list's entry.
 fn parent_properties<'a>(root: &'a Value, path: &FieldPath) -> &'a Value {
-    let parent = field_at(root, &path.parent());
+    let parent = schema_at_loosely(root, &path.parent());
     &parent.get("items").unwrap_or(parent)["properties"]
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::proposal::{Action, AuthorComment, Proposal};
 use super::{DraftRule, Rules};
-use crate::base::{is_keyword, join, one_line};
+use crate::base::{is_yaml_keyword, join, one_line};
 use crate::change::Section;
 use crate::rules::{Kind, UNDECIDED};
 
@@ -162,5 +162,5 @@ fn yaml_string(text: &str) -> String {
     let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
         && !text.ends_with(' ')
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./ ".contains(c));
-    if is_plain && !is_keyword(text) { text.to_owned() } else { one_line(&json!(text).to_string()) }
+    if is_plain && !is_yaml_keyword(text) { text.to_owned() } else { one_line(&json!(text).to_string()) }
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::members::{self, Entry, Problem};
 use super::{Converter, Pass, SchemaEffect};
-use crate::base::{Location, Managed, inline_str, join};
+use crate::base::{Location, Managed, escaped_scalar, join};
 use crate::change::Form;
 use crate::findings::{Finding, Severity};
 
@@ -17,7 +17,7 @@ pub struct Block {
 }
 
 /// The object in a list of one. Any other value is returned as it is.
-pub fn unwrapped(value: &Value) -> &Value {
+pub fn without_list_of_one(value: &Value) -> &Value {
     match value.as_array().map(Vec::as_slice) {
         Some([entry]) if entry.is_object() => entry,
         _ => value,
@@ -30,7 +30,7 @@ pub(super) fn wrapped(form: Form, entry: &Entry) -> Value {
 }
 
 /// The reason for a change between a list and an object, as a clause that follows a colon.
-pub fn why_wrapped(form: Form) -> &'static str {
+pub fn reason_for_form(form: Form) -> &'static str {
     if form == Form::List {
         "it is now a list of one object"
     } else {
@@ -41,8 +41,8 @@ pub fn why_wrapped(form: Form) -> &'static str {
 impl Converter for Block {
     fn forward(&self, pass: &mut Pass<'_>) {
         let Some((at, old)) = pass.field_values().pop() else { return };
-        let form = pass.form.unwrap_or(self.becomes);
-        let has_right_form = form.takes(&old);
+        let form = pass.form_in_crd.unwrap_or(self.becomes);
+        let has_right_form = form.matches_value(&old);
         // The right form alone is not enough to return early: a newly written value also has its keys checked.
         if old.is_null() || (has_right_form && pass.is_already_stored(&old)) {
             return;
@@ -76,7 +76,7 @@ impl Converter for Block {
     }
 
     fn schema_effect(&self) -> SchemaEffect<'_> {
-        SchemaEffect::Wrapping
+        SchemaEffect::AddedSingleObject
     }
 
     fn keeps_old_value(&self, _: &Pass<'_>) -> bool {
@@ -90,13 +90,13 @@ impl Converter for Block {
 /// because we removed the field's type from the CRD so that it accepts both forms.
 fn checked_entry<'a>(pass: &Pass<'_>, value: &'a Value) -> Result<Option<&'a Entry>, Problem> {
     let Some(entry) = members::sole_entry(value)? else { return Ok(None) };
-    let known_keys = pass.schema_members;
-    if known_keys.is_empty() || pass.path().in_status() || pass.is_already_stored(value) {
+    let known_keys = pass.keys_in_crd;
+    if known_keys.is_empty() || pass.source_path().in_status() || pass.is_already_stored(value) {
         return Ok(Some(entry));
     }
     match entry.keys().find(|key| !known_keys.contains(key)) {
         Some(unknown_key) => Err(Problem {
-            what: format!("has the unknown key {}", inline_str(unknown_key)),
+            what: format!("has the unknown key {}", escaped_scalar(unknown_key)),
             fix: format!("Use only {}.", join(known_keys)),
         }),
         None => Ok(Some(entry)),
@@ -105,12 +105,12 @@ fn checked_entry<'a>(pass: &Pass<'_>, value: &'a Value) -> Result<Option<&'a Ent
 
 /// `replace_value` for a change between a list of one and a plain object.
 pub(super) fn replace_wrapping(pass: &mut Pass<'_>, at: Location, new: Option<Value>, form: Form) -> Finding {
-    replace_value(pass, at, new, why_wrapped(form))
+    replace_value(pass, at, new, reason_for_form(form))
 }
 
 /// Sets the field to `new`, or removes it for `None`. Returns the note that tells the user.
 pub(super) fn replace_value(pass: &mut Pass<'_>, at: Location, new: Option<Value>, why: &str) -> Finding {
-    let key = pass.path().leaf();
+    let key = pass.source_path().leaf();
     let fix = match &new {
         Some(new) => format!("Write `{key}: {}`.", pass.quote_value(new)),
         None => format!("Delete the empty `{key}`."),

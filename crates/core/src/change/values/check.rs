@@ -10,14 +10,14 @@ use crate::findings::Severity;
 
 #[derive(Clone, Debug)]
 pub struct Check {
-    pub stops: Stops,
+    pub stops: FailsOn,
     /// A sentence that tells the user what to do instead.
     pub instead: String,
 }
 
 /// Which values are errors.
 #[derive(Clone, Debug)]
-pub enum Stops {
+pub enum FailsOn {
     /// Any value in the spec, until the user accepts the rule's id.
     Any,
     /// A spec value outside the limits, until the user accepts the rule's id.
@@ -31,17 +31,17 @@ impl Converter for Check {
         for (at, value) in pass.field_values() {
             let is_set_in_spec = !at.in_status() && !value.is_null();
             let fails = match &self.stops {
-                Stops::Any => is_set_in_spec,
-                Stops::Outside(limits) => is_set_in_spec && !limits.allow(&value),
-                Stops::Matching(pattern) => value.as_str().is_some_and(|text| pattern.is_match(text)),
+                FailsOn::Any => is_set_in_spec,
+                FailsOn::Outside(limits) => is_set_in_spec && !limits.allow(&value),
+                FailsOn::Matching(pattern) => value.as_str().is_some_and(|text| pattern.is_match(text)),
             };
             if !fails {
                 continue;
             }
             let why = &pass.change.rule.why;
             let message = match self.stops {
-                Stops::Any => format!("{at} is set: {why}."),
-                Stops::Outside(_) | Stops::Matching(_) => {
+                FailsOn::Any => format!("{at} is set: {why}."),
+                FailsOn::Outside(_) | FailsOn::Matching(_) => {
                     format!("{at} is {}: {why}.", pass.quote_value(&value))
                 }
             };
@@ -56,9 +56,9 @@ impl Converter for Check {
 
     fn schema_effect(&self) -> SchemaEffect<'_> {
         match &self.stops {
-            Stops::Any => SchemaEffect::Anything,
-            Stops::Outside(limits) => SchemaEffect::Limits(limits),
-            Stops::Matching(_) => SchemaEffect::FewerValues,
+            FailsOn::Any => SchemaEffect::Anything,
+            FailsOn::Outside(limits) => SchemaEffect::Limits(limits),
+            FailsOn::Matching(_) => SchemaEffect::FewerValues,
         }
     }
 
@@ -67,7 +67,7 @@ impl Converter for Check {
     }
 
     fn needs_acceptance(&self) -> bool {
-        !matches!(self.stops, Stops::Matching(_))
+        !matches!(self.stops, FailsOn::Matching(_))
     }
 }
 
@@ -110,7 +110,7 @@ impl Limits {
     }
 
     /// Whether a field's schema has exactly these limits.
-    pub fn are_those_of(&self, schema: &Value) -> bool {
+    pub fn equal_limits_in_schema(&self, schema: &Value) -> bool {
         let pattern = self.pattern.as_ref().map(|Pattern(regex)| regex.as_str());
         self.listed.as_ref() == schema["enum"].as_array()
             && pattern == schema["pattern"].as_str()

@@ -12,7 +12,7 @@ pub struct Discard {
     /// Values whose loss changes nothing.
     pub harmless: Vec<Value>,
     /// Whether a value that is not harmless blocks the conversion until the user accepts the rule's id.
-    pub asks: bool,
+    pub needs_acceptance: bool,
 }
 
 impl Converter for Discard {
@@ -22,7 +22,7 @@ impl Converter for Discard {
             let is_harmless = is_empty || at.in_status() || self.harmless.contains(&value);
             let message = pass.removal_message(&at);
             // `acceptance_error` returns None once the user has accepted the loss.
-            if self.asks
+            if self.needs_acceptance
                 && !is_harmless
                 && let Some(error) =
                     pass.acceptance_error(at.clone(), message.clone(), &self.instead, "drop it")
@@ -32,13 +32,17 @@ impl Converter for Discard {
             }
             at.remove(pass.object);
             let severity = if is_harmless { Severity::Note } else { Severity::Warning };
-            let fix =
-                format!("Delete `{}: {}`. {}", pass.path().leaf(), pass.quote_value(&value), self.instead);
+            let fix = format!(
+                "Delete `{}: {}`. {}",
+                pass.source_path().leaf(),
+                pass.quote_value(&value),
+                self.instead
+            );
             pass.add_finding(&value, pass.new_finding(severity, at, message, fix));
         }
     }
 
     fn needs_acceptance(&self) -> bool {
-        self.asks
+        self.needs_acceptance
     }
 }

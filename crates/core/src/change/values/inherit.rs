@@ -11,13 +11,14 @@ pub struct Inherit;
 
 impl Converter for Inherit {
     fn forward(&self, pass: &mut Pass<'_>) {
-        if value_in(pass, Section::Desired).is_some() || value_in(pass, Section::Initial).is_some() {
+        if value_in(pass, Section::ForProvider).is_some() || value_in(pass, Section::InitProvider).is_some() {
             return;
         }
-        let Some(observed) = value_in(pass, Section::Observed) else { return };
-        let at = pass.path().fixed_prefix();
+        let Some(observed) = value_in(pass, Section::AtProvider) else { return };
+        let at = pass.source_path().location_before_list();
         let message = format!("{at} is not set: {}.", pass.change.rule.why);
-        let fix = format!("Add `{}: {}`, as observed.", pass.path().leaf(), pass.quote_value(&observed));
+        let fix =
+            format!("Add `{}: {}`, as observed.", pass.source_path().leaf(), pass.quote_value(&observed));
         at.set(pass.object, observed.clone());
         pass.add_finding(&observed, pass.new_finding(Severity::Note, at, message, fix));
     }
@@ -29,6 +30,6 @@ impl Converter for Inherit {
 
 /// The field's value in `section`. None if it is absent or null.
 fn value_in(pass: &Pass<'_>, section: Section) -> Option<Value> {
-    let at = pass.change.old_in(section).fixed_prefix();
+    let at = pass.change.old_path_in(section).location_before_list();
     at.get(pass.object).filter(|value| !value.is_null()).cloned()
 }

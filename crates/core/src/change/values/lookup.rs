@@ -59,7 +59,7 @@ impl Converter for Lookup {
     fn forward(&self, pass: &mut Pass<'_>) {
         // The spec is converted before status. If that failed, leave status as it is: the next attempt needs the
         // old field there to confirm the peer's value.
-        if pass.path().in_status()
+        if pass.source_path().in_status()
             && pass.findings.iter().any(|finding| finding.is_error() && finding.rule == pass.change.rule.id)
         {
             return;
@@ -105,9 +105,9 @@ fn choose_new_value(
     let from_table = old.as_str().and_then(|old| lookup.translate(old));
     let peer = peers.values_for(lookup, entry, old);
 
-    let new = if pass.path().in_status() {
+    let new = if pass.source_path().in_status() {
         declared.or(from_table).or(peer.confirmed).or(peer.unconfirmed)
-    } else if declared.is_none() && pass.path().crosses_list() {
+    } else if declared.is_none() && pass.source_path().crosses_list() {
         // The user may just have added this list entry, with the match key of an observed entry that has another
         // value. So the table goes before the unconfirmed value.
         peer.confirmed.or(from_table).or(peer.unconfirmed)
@@ -166,7 +166,7 @@ fn entries_by_match_key<'a>(
     section: Section,
 ) -> HashMap<MatchKey<'a>, Vec<&'a Value>> {
     let mut groups: HashMap<_, Vec<_>> = HashMap::new();
-    for (_, entry) in pass.change.old_in(section).parent().find(object) {
+    for (_, entry) in pass.change.old_path_in(section).parent().find(object) {
         groups.entry(match_key_of(lookup, entry)).or_default().push(entry);
     }
     groups
@@ -182,9 +182,10 @@ struct PeerIndex<'a> {
 
 impl<'a> PeerIndex<'a> {
     fn build(pass: &'a Pass<'_>, lookup: &Lookup) -> Self {
-        let old_key = pass.path().leaf();
+        let old_key = pass.source_path().leaf();
         let new_key = sibling_key(pass);
-        let peer_section = if pass.path().in_status() { Section::Desired } else { Section::Observed };
+        let peer_section =
+            if pass.source_path().in_status() { Section::ForProvider } else { Section::AtProvider };
 
         // Read `input` and not `object`, from which an earlier pass may have removed the peers' old field.
         let mut confirmed = HashMap::new();
@@ -222,7 +223,7 @@ impl<'a> PeerIndex<'a> {
 
 /// Removes the old field and sets its sibling to `new`. Returns the finding that describes the edit.
 fn replace_field(pass: &mut Pass<'_>, at: Location, old: &Value, new: Option<Value>) -> Finding {
-    let old_key = pass.path().leaf();
+    let old_key = pass.source_path().leaf();
     let new_key = sibling_key(pass);
     let sibling = at.parent().key(new_key);
     let declared = sibling.get(pass.object).filter(|value| !value.is_null() && *value != "").cloned();
@@ -257,7 +258,7 @@ fn unresolved_error(
     old: &Value,
     problem: Unresolved,
 ) -> Finding {
-    let from = pass.path().leaf();
+    let from = pass.source_path().leaf();
     let to = sibling_key(pass);
     let old = pass.quote_value(old);
     let table = &lookup.name;

@@ -37,7 +37,7 @@ impl Converter for Mapping {
     }
 
     fn backward(&self, pass: &mut Pass<'_>) {
-        if pass.change.moves_back() {
+        if pass.change.is_reversible_move() {
             self.move_values(pass, pass.change.old);
         }
     }
@@ -49,7 +49,7 @@ impl Converter for Mapping {
 
 impl Mapping {
     /// Translates `value` from the other side to `side`. If several pairs match, uses the first.
-    pub fn value_on<'a>(&'a self, side: Side, value: &'a Value) -> Option<&'a Value> {
+    pub fn translate_to<'a>(&'a self, side: Side, value: &'a Value) -> Option<&'a Value> {
         if self.pairs.is_empty() {
             return Some(value);
         }
@@ -62,7 +62,7 @@ impl Mapping {
         None
     }
 
-    /// The values that `value_on` can translate to `side`, as a list for a message.
+    /// The values that `translate_to` can translate to `side`, as a list for a message.
     fn translatable_values(&self, side: Side) -> String {
         join(self.pairs.iter().map(|pair| {
             let (from, _) = side.from_and_to(&pair.from, &pair.to);
@@ -71,16 +71,16 @@ impl Mapping {
     }
 
     /// The old field's default, as it is written on `side`.
-    pub fn default_on(&self, side: Side) -> Option<&Value> {
+    pub fn default_translated_to(&self, side: Side) -> Option<&Value> {
         let old = self.default.as_ref()?;
-        if side == Side::Before { Some(old) } else { self.value_on(side, old) }
+        if side == Side::Before { Some(old) } else { self.translate_to(side, old) }
     }
 
     /// Moves each matched value to the path `to`, within the same list entry. A value that cannot be moved is an
     /// error in the spec, and is dropped from status.
     fn move_values(&self, pass: &mut Pass<'_>, to: &FieldPath) {
-        let from = pass.path();
-        let shared_key_count = from.shared_with(to).keys().count();
+        let from = pass.source_path();
+        let shared_key_count = from.common_prefix(to).keys().count();
         for (at, value) in pass.field_values() {
             // The destination keeps the list indices of `at`, and then follows the rest of `to`. For `at` = `a[1].b`
             // and `to` = `a[].c.d`, the common parent is `a[1]` and the destination is `a[1].c.d`.
@@ -108,7 +108,7 @@ impl Mapping {
             if severity != Severity::Error {
                 remove_with_empty_parents(pass.object, &at, &common_parent);
             }
-            let message = match pass.side {
+            let message = match pass.target_side {
                 Side::After => pass.removal_message(&at),
                 Side::Before => {
                     format!("{at} is not known yet: the installed provider has the earlier form.")
@@ -130,8 +130,8 @@ impl Mapping {
         if value.is_null() {
             return Ok(None);
         }
-        let Some(new) = self.value_on(pass.side, value) else {
-            let known = self.translatable_values(pass.side);
+        let Some(new) = self.translate_to(pass.target_side, value) else {
+            let known = self.translatable_values(pass.target_side);
             return Err(format!(
                 "Write {destination} by hand: {} is none of {known}.",
                 pass.quote_value(value)
@@ -150,7 +150,7 @@ impl Mapping {
         let is_newer_than_existing =
             !pass.is_already_stored(value) && is_stored_at(pass, to, destination, existing);
         // Otherwise, whichever of the two is the default gives way, because the API server may have filled it in.
-        let default = self.default_on(pass.side);
+        let default = self.default_translated_to(pass.target_side);
         if existing == new || is_newer_than_existing || default == Some(existing) {
             Ok(Some(new.clone()))
         } else if default == Some(new) || new == "" {

@@ -9,7 +9,7 @@ use std::borrow::Cow;
 use serde_json::{Map, Value};
 
 use super::shape::{Decision, Member, MemberType, Shape};
-use crate::base::{inline, inline_or_hidden, inline_str, is_sensitive, join};
+use crate::base::{escaped_scalar, inline, inline_or_hidden, is_sensitive, join};
 
 /// The object that holds the members.
 pub type Entry = Map<String, Value>;
@@ -79,7 +79,7 @@ pub fn parse<'a>(
             None if extra_keys.iter().any(|extra_key| extra_key == key) => (key, raw_value.into_owned()),
             None => {
                 let fix = format!("Use only {}.", join(shape.members.keys()));
-                return Err(Problem { what: format!("has the unknown key {}", inline_str(key)), fix });
+                return Err(Problem { what: format!("has the unknown key {}", escaped_scalar(key)), fix });
             }
         };
         ensure_no_conflict(&typed_members, name, &value)?;

@@ -18,8 +18,8 @@ mod rewrite;
 mod secret;
 mod shape;
 
-pub use self::block::{Block, unwrapped, why_wrapped};
-pub use self::check::{Check, Limits, Stops};
+pub use self::block::{Block, reason_for_form, without_list_of_one};
+pub use self::check::{Check, FailsOn, Limits};
 pub use self::discard::Discard;
 pub use self::inherit::Inherit;
 pub use self::lookup::{Lookup, Table};
@@ -108,7 +108,7 @@ pub enum SchemaEffect<'a> {
     /// The field keeps its type, and its members change theirs.
     Members,
     /// The field is new, and holds one object, in a list or not.
-    Wrapping,
+    AddedSingleObject,
     /// Fewer values may be allowed, but the rule does not say by which keyword.
     FewerValues,
     /// The new schema has exactly these limits.

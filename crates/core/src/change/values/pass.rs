@@ -15,7 +15,7 @@ use crate::findings::{Finding, Severity};
 pub struct Pass<'a> {
     pub change: FieldChange<'a>,
     /// The provider release to convert to: the one before the upgrade, or the one after it.
-    pub side: Side,
+    pub target_side: Side,
     /// The object as it was before the first rule.
     pub input: &'a Value,
     /// The object as the cluster holds it, when `input` is a write to it.
@@ -28,9 +28,9 @@ pub struct Pass<'a> {
     /// The kind's fields that change between a list of one entry and that entry alone.
     pub rewrapped: &'a [FieldPath],
     /// The keys that the cluster's CRD lists for this field. They may include some that the rule does not know.
-    pub schema_members: &'a [String],
+    pub keys_in_crd: &'a [String],
     /// Whether the cluster's CRD has a list or an object, for a field that can be either.
-    pub form: Option<Form>,
+    pub form_in_crd: Option<Form>,
     /// Set by the pass: the value could not be converted, and was removed so that the provider can decode the object.
     pub parked: bool,
     /// Set by the pass: converting back would not give the value that was there.
@@ -49,19 +49,19 @@ pub fn stable_ancestor(path: &FieldPath, rewrapped: &[FieldPath]) -> FieldPath {
 
 impl<'a> Pass<'a> {
     pub(super) fn is_upgrade(&self) -> bool {
-        self.side == Side::After
+        self.target_side == Side::After
     }
 
     /// The field's path before this pass: the old path for an upgrade, and the new path for a downgrade.
-    pub fn path(&self) -> &'a FieldPath {
-        match self.side {
+    pub fn source_path(&self) -> &'a FieldPath {
+        match self.target_side {
             Side::After => self.change.old,
             Side::Before => self.change.new.unwrap_or(self.change.old),
         }
     }
 
     /// Whether the last finding is an error, and the unconverted value is still in the object.
-    pub fn is_stuck(&self) -> bool {
+    pub fn failed_and_left_value(&self) -> bool {
         !self.parked && self.findings.last().is_some_and(Finding::is_error)
     }
 
@@ -72,7 +72,7 @@ impl<'a> Pass<'a> {
 
     /// Each location and value of the field in `object`. There can be several if the field is inside a list.
     pub(super) fn field_values(&self) -> Vec<(Location, Value)> {
-        self.find_values(self.path(), self.object)
+        self.find_values(self.source_path(), self.object)
             .into_iter()
             .map(|(at, value)| (at, value.clone()))
             .collect()
@@ -92,18 +92,18 @@ impl<'a> Pass<'a> {
     /// Whether the stored object has this value already, so that the write under review did not bring it.
     pub(super) fn is_already_stored(&self, value: &Value) -> bool {
         let Some(stored) = self.stored else { return false };
-        let stored_values = self.find_values(self.path(), stored);
+        let stored_values = self.find_values(self.source_path(), stored);
         if stored_values.iter().any(|(_, stored_value)| *stored_value == value) {
             return true;
         }
         // Earlier rules may have edited `value`, so that it no longer equals the stored one. It still counts as stored
         // if the write did not touch the field, except for a `reshape` rule.
-        self.change.reshape().is_none() && self.is_unchanged_by_write(self.path())
+        self.change.reshape().is_none() && self.is_unchanged_by_write(self.source_path())
     }
 
     /// Whether the write leaves the stable ancestor of `path` as it is stored.
     pub(super) fn is_unchanged_by_write(&self, path: &FieldPath) -> bool {
-        let ancestor = stable_ancestor(path, self.rewrapped).fixed_prefix();
+        let ancestor = stable_ancestor(path, self.rewrapped).location_before_list();
         let stored_value = self.stored.and_then(|stored| ancestor.get(stored));
         stored_value.is_some() && stored_value == ancestor.get(self.input)
     }
@@ -133,7 +133,11 @@ impl<'a> Pass<'a> {
         if_accepted: &str,
     ) -> Option<Finding> {
         let id = &self.change.rule.id;
-        if (self.accepts)(id) { None } else { Some(Finding::question(id, at, message, fix, if_accepted)) }
+        if (self.accepts)(id) {
+            None
+        } else {
+            Some(Finding::needing_acceptance(id, at, message, fix, if_accepted))
+        }
     }
 
     /// Records a finding about `value`. It is `preexisting` if the stored object already had that value.

@@ -19,12 +19,13 @@ pub struct Require {
 
 impl Converter for Require {
     fn forward(&self, pass: &mut Pass<'_>) {
-        let may_be_missing = pass.path().in_status() || (self.is_parameter && may_omit_parameter(pass));
+        let may_be_missing =
+            pass.source_path().in_status() || (self.is_parameter && may_omit_parameter(pass));
         if may_be_missing {
             return;
         }
-        let field = pass.path().leaf();
-        let parent = pass.path().parent().without_entry();
+        let field = pass.source_path().leaf();
+        let parent = pass.source_path().parent().without_trailing_each();
         for at in missing_locations(pass, &parent, field) {
             let message = format!("{at} is not set: {}.", pass.change.rule.why);
             let finding = if let Some(default) = &self.default {
@@ -49,7 +50,7 @@ impl Converter for Require {
 
     /// Records a filled-in default for a rollback. After an error nothing was changed.
     fn keeps_old_value(&self, pass: &Pass<'_>) -> bool {
-        !pass.is_stuck()
+        !pass.failed_and_left_value()
     }
 
     fn needs_acceptance(&self) -> bool {
@@ -83,6 +84,6 @@ fn may_omit_parameter(pass: &Pass<'_>) -> bool {
     if never_writes {
         return true;
     }
-    let values_in_init_provider = pass.change.old_in(Section::Initial).find(pass.object);
+    let values_in_init_provider = pass.change.old_path_in(Section::InitProvider).find(pass.object);
     !values_in_init_provider.is_empty()
 }

@@ -12,13 +12,13 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::block::{replace_value, replace_wrapping, unwrapped, why_wrapped, wrapped};
+use super::block::{reason_for_form, replace_value, replace_wrapping, without_list_of_one, wrapped};
 use super::members::{self, Entry, ParsedMembers, Problem, ValueLimits};
 use super::shape::{Decision, MemberType, Shape};
 use super::{Converter, Pass, SchemaEffect};
 use crate::base::names::{ACCEPT, KEPT};
-use crate::base::{Location, inline_or_hidden, inline_str, is_sensitive, join};
-use crate::change::{Form, Side};
+use crate::base::{Location, escaped_scalar, inline_or_hidden, is_sensitive, join};
+use crate::change::Form;
 use crate::findings::{Finding, Severity, Topic};
 
 #[derive(Clone, Debug)]
@@ -31,7 +31,7 @@ pub struct Reshape {
 
 impl Reshape {
     /// The location of the object that holds the members, once the field at `at` is converted.
-    pub fn entry_at(&self, at: &Location) -> Location {
+    pub fn members_location(&self, at: &Location) -> Location {
         if self.becomes == Form::List { at.index(0) } else { at.clone() }
     }
 }
@@ -51,12 +51,12 @@ impl Converter for Reshape {
         // The field is never inside a list, so it has at most one value.
         let Some((at, old)) = pass.field_values().pop() else { return };
         let shape = &*self.shape;
-        let form = pass.form.unwrap_or(self.becomes);
+        let form = pass.form_in_crd.unwrap_or(self.becomes);
 
         // 1. A stored value whose members are already converted only gains or loses its list. Its members' ranges
         // and allowed values are not checked.
         if self.was == OldShape::Map && has_new_members(shape, &old) && pass.is_already_stored(&old) {
-            if form.takes(&old) {
+            if form.matches_value(&old) {
                 return;
             }
             if let Ok(entry) = members::sole_entry(&old) {
@@ -71,12 +71,13 @@ impl Converter for Reshape {
         let entry = match members::sole_entry(&old) {
             Ok(Some(entry)) => without_overridden_keys(pass, shape, entry),
             // Null, or an empty list where a list belongs.
-            Ok(None) if old.is_null() || form.takes(&old) => return,
+            Ok(None) if old.is_null() || form.matches_value(&old) => return,
             Ok(None) => Entry::new(),
             Err(problem) => return report_inconvertible(pass, &old, parse_error(pass, at, &problem)),
         };
-        let limits = if pass.path().in_status() { ValueLimits::Ignored } else { ValueLimits::Enforced };
-        let parsed = match members::parse(shape, &entry, pass.schema_members, limits) {
+        let limits =
+            if pass.source_path().in_status() { ValueLimits::Ignored } else { ValueLimits::Enforced };
+        let parsed = match members::parse(shape, &entry, pass.keys_in_crd, limits) {
             Ok(parsed) => parsed,
             Err(problem) => return report_inconvertible(pass, &old, parse_error(pass, at, &problem)),
         };
@@ -122,7 +123,7 @@ impl Converter for Reshape {
 
     fn keeps_old_value(&self, pass: &Pass<'_>) -> bool {
         // Status needs no copy for a rollback, because the provider observes it again.
-        let is_lossy_upgrade_of_spec = pass.is_upgrade() && pass.lossy && !pass.path().in_status();
+        let is_lossy_upgrade_of_spec = pass.is_upgrade() && pass.lossy && !pass.source_path().in_status();
         pass.parked || is_lossy_upgrade_of_spec
     }
 }
@@ -132,7 +133,7 @@ impl Reshape {
     fn reason_for_message<'a>(&self, old: &Value, form: Form, rule_reason: &'a str) -> &'a str {
         match self.was {
             OldShape::Map if old.is_array() && form == Form::List => "its members are typed",
-            OldShape::Map if form == Form::Object => why_wrapped(form),
+            OldShape::Map if form == Form::Object => reason_for_form(form),
             _ => rule_reason,
         }
     }
@@ -167,7 +168,10 @@ impl Reshape {
 /// manifest's `day_of_week: "2"` into the stored `dayOfWeek: 1`, so that the write has both.
 /// The unchanged `dayOfWeek` is left out.
 fn without_overridden_keys(pass: &Pass<'_>, shape: &Shape, entry: &Entry) -> Entry {
-    let stored_entry = pass.stored.and_then(|stored| pass.path().fixed_prefix().get(stored)).map(unwrapped);
+    let stored_entry = pass
+        .stored
+        .and_then(|stored| pass.source_path().location_before_list().get(stored))
+        .map(without_list_of_one);
     let equals_stored = |key: &str| stored_entry.is_some_and(|stored| stored.get(key) == entry.get(key));
     let mut remaining = Entry::new();
     for (key, value) in entry {
@@ -194,7 +198,7 @@ fn report_inconvertible(pass: &mut Pass<'_>, value: &Value, mut finding: Finding
         finding.path.remove(pass.object);
         pass.parked = true;
         finding.message = format!("{} The stored value is kept in the annotation {KEPT}.", finding.message);
-        if pass.path().in_status() {
+        if pass.source_path().in_status() {
             finding.severity = Severity::Warning;
             "Nothing to do: the provider observes it again.".clone_into(&mut finding.fix);
         }
@@ -242,13 +246,14 @@ fn member_warnings(
     let missing_names = join(shape.members.keys().filter(|name| !members.entry.contains_key(*name)));
     let is_incomplete = !members.entry.is_empty() && !missing_names.is_empty();
     if is_incomplete
-        && !pass.path().in_status()
+        && !pass.source_path().in_status()
         && let Some(risk) = &shape.when_incomplete
     {
         let message = format!("{at} is incomplete: {risk}.");
         let fix = format!("Add {missing_names}.");
         findings.push(
-            Finding::new(Severity::Warning, rule_id, at.clone(), message, fix).with_topic(Topic::Incomplete),
+            Finding::new(Severity::Warning, rule_id, at.clone(), message, fix)
+                .with_topic(Topic::MissingMembers),
         );
     }
     findings
@@ -288,7 +293,7 @@ fn to_string_map(entry: &Entry) -> Result<Value, Problem> {
             Value::Array(_) | Value::Object(_) => {
                 let shown_value = inline_or_hidden(is_sensitive(key), value);
                 return Err(Problem {
-                    what: format!("has `{}: {shown_value}`, which is not a string", inline_str(key)),
+                    what: format!("has `{}: {shown_value}`, which is not a string", escaped_scalar(key)),
                     fix: "Write a map of strings.".to_owned(),
                 });
             }

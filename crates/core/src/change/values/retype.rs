@@ -19,7 +19,7 @@ pub struct Retype {
 
 impl Retype {
     /// Whether the value is converted between a list of one entry and that entry alone.
-    pub fn rewraps(&self) -> bool {
+    pub fn wraps_or_unwraps_list(&self) -> bool {
         self.instead.is_none() && (self.from == Form::List || self.to == Form::List)
     }
 }
@@ -48,10 +48,10 @@ struct Inconvertible;
 /// Converts each matched value that has the wrong type. An inconvertible value is dropped from status, and is an
 /// error in the spec.
 fn change_type(pass: &mut Pass<'_>, retype: &Retype) {
-    let (from, to) = pass.side.from_and_to(retype.from, retype.to);
+    let (from, to) = pass.target_side.from_and_to(retype.from, retype.to);
     // Iterate in reverse, because removing a list entry shifts the indices after it.
     for (at, value) in pass.field_values().into_iter().rev() {
-        if value.is_null() || to.takes(&value) {
+        if value.is_null() || to.matches_value(&value) {
             continue;
         }
         let why = if pass.is_upgrade() {
@@ -125,16 +125,16 @@ fn manual_fix(pass: &Pass<'_>, retype: &Retype, value: &Value, to: Form) -> Stri
 
 /// Converts `value` to the type `to`. `Ok(None)` means that the value is empty and can be removed.
 fn convert(value: &Value, from: Form, to: Form) -> Result<Option<Value>, Inconvertible> {
-    if to.takes(value) {
+    if to.matches_value(value) {
         return Ok(Some(value.clone()));
     }
     if to == Form::List {
-        return if from.takes(value) { Ok(Some(json!([value]))) } else { Err(Inconvertible) };
+        return if from.matches_value(value) { Ok(Some(json!([value]))) } else { Err(Inconvertible) };
     }
     match value {
         Value::Array(entries) if from == Form::List => match &entries[..] {
             [] | [Value::Null] => Ok(None),
-            [entry] if to.takes(entry) => Ok(Some(entry.clone())),
+            [entry] if to.matches_value(entry) => Ok(Some(entry.clone())),
             _ => Err(Inconvertible),
         },
         Value::String(text) if text.is_empty() => Ok(None),
@@ -165,7 +165,7 @@ fn exact_number(text: &str, to: Form) -> Option<Value> {
         return None;
     }
     let value = Value::Number(number);
-    to.takes(&value).then_some(value)
+    to.matches_value(&value).then_some(value)
 }
 
 /// Trims the zeros at the end of a fraction: `1.50` becomes `1.5`, and `2.0` becomes `2`.

@@ -62,7 +62,7 @@ impl Converter for Rewrite {
             };
             pass.add_finding(&old, finding);
         }
-        let is_list_entry = pass.path().segments().last() == Some(&Segment::Each);
+        let is_list_entry = pass.source_path().segments().last() == Some(&Segment::Each);
         if has_rewritten && is_list_entry {
             dedup_lists(pass);
         }
@@ -83,7 +83,7 @@ fn yaml_line(pass: &Pass<'_>, at: &Location, value: &Value) -> String {
 
 /// Removes duplicate list entries. Rewriting can make two entries equal, which the API server refuses in a set.
 fn dedup_lists(pass: &mut Pass<'_>) {
-    let lists: Vec<_> = pass.path().parent().find(pass.object).into_iter().map(|(at, _)| at).collect();
+    let lists: Vec<_> = pass.source_path().parent().find(pass.object).into_iter().map(|(at, _)| at).collect();
     for at in lists {
         if let Some(Value::Array(entries)) = at.get_mut(pass.object) {
             let mut seen = HashSet::new();

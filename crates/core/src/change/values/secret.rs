@@ -22,7 +22,7 @@ impl Secret {
 
 impl Converter for Secret {
     fn forward(&self, pass: &mut Pass<'_>) {
-        let field = pass.path().leaf();
+        let field = pass.source_path().leaf();
         let reference = &self.reference;
         for (at, value) in pass.field_values() {
             let has_reference =

@@ -12,7 +12,7 @@ use indexmap::IndexSet;
 use serde_json::Value;
 
 use self::resources::EarlierSteps;
-use crate::base::{Location, Object, inline_str, text};
+use crate::base::{Location, Object, escaped_scalar, text};
 use crate::documents::nested::Convert;
 use crate::documents::paths::{self, maps_in_list_mut};
 use crate::documents::remark::prefix_paths;
@@ -37,7 +37,7 @@ pub fn convert(context: &Context<'_>, composition: &mut Value, convert_object: C
     let Some(spec) = composition.get_mut("spec") else { return Vec::new() };
     let mut remarks = kind_changes_in_resources_mode(context, spec);
     remarks.extend(resources::convert(context, spec, &mut EarlierSteps::default(), convert_object));
-    let has_old_resources = remarks.iter().any(|remark| !remark.is_aside);
+    let has_old_resources = remarks.iter().any(|remark| !remark.is_report_only);
     remarks.extend(convert_pipeline(context, spec, convert_object));
     let mut remarks = prefix_paths(&Location::from_keys(&["spec"]), remarks);
     // Warn about Crossplane's schema validation only if the legacy resources needed a change. A Composition that is
@@ -55,7 +55,7 @@ fn convert_pipeline(context: &Context<'_>, spec: &mut Value, convert_object: Con
     let mut earlier = EarlierSteps::default();
     let mut remarks = Vec::new();
     for (at, step) in maps_in_list_mut(spec, "pipeline") {
-        let title = format!("Step {}", inline_str(text(&step["step"])));
+        let title = format!("Step {}", escaped_scalar(text(&step["step"])));
         let Some(input) = step.get_mut("input") else { continue };
         let input_remarks = if is_patch_and_transform(input) {
             resources::convert(context, input, &mut earlier, convert_object)
@@ -105,11 +105,11 @@ fn convert_function_input<'a>(
     for remark in &mut remarks {
         // Elsewhere, a finding inside a string of code may be only reported. But this code may compose any kind that it
         // mentions, so here an error in it blocks the whole Composition.
-        if remark.within.is_some() {
-            remark.is_aside = false;
+        if remark.byte_range.is_some() {
+            remark.is_report_only = false;
         }
     }
-    remarks.into_iter().map(|remark| remark.about(step_title)).collect()
+    remarks.into_iter().map(|remark| remark.with_message_prefix(step_title)).collect()
 }
 
 /// Where a function's input has its HCL, if it has any: the input is either an archive of files, or an `HclInput`.
@@ -140,7 +140,7 @@ fn convert_go_template(context: &Context<'_>, input: &mut Value) -> Option<Vec<R
         return None;
     };
     *code = helpers.appended_to(&new_code);
-    if !remarks.iter().any(Remark::blocks) {
+    if !remarks.iter().any(Remark::blocks_conversion) {
         let message = "The edit of this template is not proved, as only a running function can render it.";
         let fix = "Run `crossplane render` on the old and the new Composition, and compare the results.";
         remarks.push(NOT_PROVED.finding(Location::default(), message, fix).into());

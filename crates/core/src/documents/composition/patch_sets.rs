@@ -13,7 +13,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::patches;
-use crate::base::{Location, inline_str, items, text};
+use crate::base::{Location, escaped_scalar, items, text};
 use crate::documents::composed::Composed;
 use crate::documents::paths::maps_in_list_mut;
 use crate::documents::remark::prefix_paths;
@@ -75,9 +75,13 @@ pub fn convert<'a>(context: &Context<'a>, input: &mut Value, resources: &[Resour
                 taken_names.insert(copy_name);
                 copies.push((variant.stage(context), variant.set));
             }
-            let title = format!("Patch set {}", inline_str(name));
+            let title = format!("Patch set {}", escaped_scalar(name));
             let at = Location::from_keys(&["patchSets"]).index(index);
-            remarks.extend(prefix_paths(&at, variant.remarks).into_iter().map(|remark| remark.about(&title)));
+            remarks.extend(
+                prefix_paths(&at, variant.remarks)
+                    .into_iter()
+                    .map(|remark| remark.with_message_prefix(&title)),
+            );
         }
     }
     // A run for each stage would append the copies of the earlier stage first.
@@ -155,7 +159,7 @@ impl Variant<'_, '_> {
             finding.fix = format!(
                 "{} Other kinds use this set, so do that in a copy, {}.",
                 finding.fix,
-                inline_str(copy_name)
+                escaped_scalar(copy_name)
             );
         }
     }

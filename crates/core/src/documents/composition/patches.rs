@@ -9,7 +9,7 @@ use std::collections::HashSet;
 
 use serde_json::{Map, Value};
 
-use crate::base::{Location, inline_str, items, text};
+use crate::base::{Location, escaped_scalar, items, text};
 use crate::documents::composed::Composed;
 use crate::documents::effect::{Effect, Impact, finding_without_transform};
 use crate::documents::paths::{self, WILDCARD, key, maps_in_list_mut};
@@ -97,20 +97,21 @@ fn convert_writing_patch<'a>(context: &Context<'a>, composed: &Composed<'a>, pat
             Outcome::Dropped(effect.finding(Severity::Warning, at, fix))
         }
         // The field goes away only if the user accepts a decision, such as giving up monthly maintenance.
-        Impact::Dropped(decision) if context.accepts(&decision.id) => {
+        Impact::MemberDropped(decision) if context.accepts(&decision.id) => {
             Outcome::Dropped(effect.finding(Severity::Warning, at, "Delete this patch."))
         }
-        Impact::Dropped(decision) => {
+        Impact::MemberDropped(decision) => {
             let fix = format!("{} Or accept that change with `--accept {}`.", effect.advice(), decision.id);
             Outcome::kept(Finding::error(&decision.id, at, effect.message(), fix))
         }
         // No transform can help: the key does not exist, a whole map or list is copied, or a person has to decide.
-        Impact::Unknown(_) | Impact::ContainsChange | Impact::Stopped => {
+        Impact::UnknownMember(_) | Impact::ContainsChange | Impact::NeedsDecision => {
             Outcome::kept(finding_without_transform(context, &effect, at))
         }
         // The last transform already outputs the new type, so the patch needs no change.
         Impact::Retyped(retype)
-            if !effect.moves() && transforms::outputs_type(items(&patch["transforms"]).last(), retype.to) =>
+            if !effect.changes_path()
+                && transforms::outputs_type(items(&patch["transforms"]).last(), retype.to) =>
         {
             Outcome::UNCHANGED
         }
@@ -151,13 +152,13 @@ fn make_patch_write_new_form<'a>(
         }
         effect.finding(Severity::Note, at, format!("Patch {new_path} and convert the values of its map."))
     } else {
-        let Some(added) = transforms::forward(context, effect) else { return effect.refusal(at) };
+        let Some(added) = transforms::forward(context, effect) else { return effect.manual_change_error(at) };
         let fix = format!("Patch {new_path}{}.", transforms::describe_added(&added, "last"));
         let risk = composed.kind.and_then(|kind| transforms::forward_risk(context, kind, effect));
         transform_list.extend(added);
-        effect.change_finding(at, fix, risk)
+        effect.automatic_change_finding(at, fix, risk)
     };
-    if effect.moves() {
+    if effect.changes_path() {
         set_to_field_path(patch, new_path.into());
     }
     set_transforms(patch, transform_list);
@@ -185,23 +186,24 @@ fn convert_reading_patch<'a>(context: &Context<'a>, composed: &Composed<'a>, pat
     }
     match effect.impact {
         // A removed field that status still has counts as moved there, and is handled by the last arm.
-        Impact::Removed(_) | Impact::Dropped(_) if !effect.moves() => {
+        Impact::Removed(_) | Impact::MemberDropped(_) if !effect.changes_path() => {
             let fix = "Delete this patch: it has nothing to read.";
             Outcome::Dropped(effect.finding(Severity::Warning, at, fix))
         }
         // No transform can restore the old format, and the patch's own transforms may fail on the new one.
         Impact::Rewritten(_) if !items(&patch["transforms"]).is_empty() => {
             let fix = "Make sure that its transforms take the new form.";
-            Outcome::kept(context.unchecked(at, effect.message(), fix))
+            Outcome::kept(context.unchecked_value_error(at, effect.message(), fix))
         }
         // There is no transform that turns these values back into their old form.
-        Impact::Unknown(_) | Impact::ContainsChange | Impact::Stopped | Impact::Mapped(_) => {
-            Outcome::kept(finding_without_transform(context, &effect, at))
-        }
+        Impact::UnknownMember(_)
+        | Impact::ContainsChange
+        | Impact::NeedsDecision
+        | Impact::MovedWithNewValues(_) => Outcome::kept(finding_without_transform(context, &effect, at)),
         // The first transform already converts to the old type, so the patch needs no change. A `map` does not
         // count, since it needs the old type as its input.
         Impact::Retyped(retype)
-            if !effect.moves()
+            if !effect.changes_path()
                 && patch["transforms"][0]["map"].is_null()
                 && transforms::outputs_type(patch["transforms"].get(0), retype.from) =>
         {
@@ -217,7 +219,7 @@ fn make_patch_read_new_form(effect: &Effect<'_>, patch: &mut Value, at: Location
     let new_path = paths::show(&effect.new_path);
     let added = transforms::backward(effect);
     let fix = format!("Read {new_path}{}.", transforms::describe_added(&added, "first"));
-    if effect.moves() {
+    if effect.changes_path() {
         // `toFieldPath` defaults to `fromFieldPath`. Write it out first, so that the destination stays the same.
         if !patch[TO].is_string() {
             let old_path = patch[FROM].clone();
@@ -227,7 +229,7 @@ fn make_patch_read_new_form(effect: &Effect<'_>, patch: &mut Value, at: Location
     }
     let transform_list = [&added, items(&patch["transforms"])].concat();
     set_transforms(patch, transform_list);
-    effect.change_finding(at, fix, transforms::backward_risk(effect))
+    effect.automatic_change_finding(at, fix, transforms::backward_risk(effect))
 }
 
 fn set_transforms(patch: &mut Value, transform_list: Vec<Value>) {
@@ -260,8 +262,8 @@ fn convert_variable<'a>(
         return finding_for_uncertain_kind(context, composed, &effect, at);
     }
     let value_changes =
-        matches!(effect.impact, Impact::Mapped(_)) || !transforms::backward(&effect).is_empty();
-    if value_changes || !effect.moves() {
+        matches!(effect.impact, Impact::MovedWithNewValues(_)) || !transforms::backward(&effect).is_empty();
+    if value_changes || !effect.changes_path() {
         return finding_without_transform(context, &effect, at);
     }
     let new_path = paths::show(&effect.new_path);
@@ -284,7 +286,7 @@ pub fn finding_for_uncertain_kind(
         "An earlier step decides this resource's kind, and for one of its kinds {}",
         effect.message()
     );
-    context.unchecked(at, message, &format!("If it is that kind: {}", effect.advice()))
+    context.unchecked_value_error(at, message, &format!("If it is that kind: {}", effect.advice()))
 }
 
 /// Reports a patch that sets `kind` on a resource whose kind is replaced: it may write the old kind back.
@@ -301,8 +303,8 @@ fn check_patch_of_kind(
         return None;
     }
     let message = format!("A patch sets the kind, and {} is replaced.", succession.old.name);
-    let fix = format!("Make it give new kinds only, such as {}.", inline_str(&succession.new.name));
-    context.unchecked(at, message, &fix)
+    let fix = format!("Make it give new kinds only, such as {}.", escaped_scalar(&succession.new.name));
+    context.unchecked_value_error(at, message, &fix)
 }
 
 /// Whether a `[*]` path matches a different number of fields in the base after conversion.

@@ -41,19 +41,19 @@ fn convert_connection_detail<'a>(
     // Whether the Secret's text changes. A change of type alone does not count: 7 and "7" give the same text.
     let value_differs = match effect.impact {
         // The field is gone. If status still had it, the path would have moved there.
-        Impact::Removed(_) | Impact::Dropped(_) if !effect.moves() => {
+        Impact::Removed(_) | Impact::MemberDropped(_) if !effect.changes_path() => {
             let fix = "Delete this connection detail: it has nothing to read.";
             return Outcome::Dropped(effect.finding(Severity::Warning, at, fix));
         }
         // The key does not exist, a whole map or list is read, or a person has to decide.
-        Impact::Unknown(_) | Impact::ContainsChange | Impact::Stopped => {
+        Impact::UnknownMember(_) | Impact::ContainsChange | Impact::NeedsDecision => {
             return Outcome::kept(finding_without_transform(context, &effect, at));
         }
-        Impact::Retyped(_) if !effect.moves() => return Outcome::UNCHANGED,
+        Impact::Retyped(_) if !effect.changes_path() => return Outcome::UNCHANGED,
         // The text changes where a word became a number, as `monday` became 1.
-        Impact::Member { member, was, .. } => was == OldShape::List && !member.names.is_empty(),
-        Impact::Renamed(_) | Impact::Rewritten(_) | Impact::Mapped(_) => true,
-        Impact::Removed(_) | Impact::Dropped(_) | Impact::Moved | Impact::Retyped(_) => false,
+        Impact::MemberChanged { member, was, .. } => was == OldShape::List && !member.names.is_empty(),
+        Impact::RenamedWithTable(_) | Impact::Rewritten(_) | Impact::MovedWithNewValues(_) => true,
+        Impact::Removed(_) | Impact::MemberDropped(_) | Impact::Moved | Impact::Retyped(_) => false,
     };
     let fix = update_path(&effect, detail, &at);
     if value_differs {
@@ -76,17 +76,19 @@ fn convert_readiness_check<'a>(
         return None;
     }
     match effect.impact {
-        Impact::Removed(_) | Impact::Dropped(_) | Impact::Unknown(_) | Impact::Stopped if !effect.moves() => {
+        Impact::Removed(_) | Impact::MemberDropped(_) | Impact::UnknownMember(_) | Impact::NeedsDecision
+            if !effect.changes_path() =>
+        {
             let fix = "The resource would never be ready. Check another field, or delete this check.";
             return Some(effect.finding(Severity::Error, at, fix));
         }
         // The path ends at a map or a list. Only `NonEmpty` can check those, and it passes for either form.
-        Impact::ContainsChange if !effect.moves() => return None,
+        Impact::ContainsChange if !effect.changes_path() => return None,
         // The value changes, and only the operand of `MatchString` can be converted. `NonEmpty` has none.
-        Impact::Retyped(_) | Impact::Mapped(_)
+        Impact::Retyped(_) | Impact::MovedWithNewValues(_)
             if !["MatchString", "NonEmpty"].contains(&text(&check["type"])) =>
         {
-            return Some(effect.refusal(at));
+            return Some(effect.manual_change_error(at));
         }
         _ => {}
     }
@@ -99,7 +101,7 @@ fn convert_readiness_check<'a>(
             Err(error) => Some(Finding { path: at, ..error }),
         };
     }
-    effect.moves().then(|| effect.finding(Severity::Note, at, fix))
+    effect.changes_path().then(|| effect.finding(Severity::Note, at, fix))
 }
 
 /// Makes a `MatchString` check compare with `new_value`. `path_fix` is the start of the fix, such as "Read a.b.".
@@ -111,7 +113,7 @@ fn update_match_string(
     at: Location,
     path_fix: &str,
 ) -> Option<Finding> {
-    let only_type_changes = matches!(effect.impact, Impact::Retyped(_)) && !effect.moves();
+    let only_type_changes = matches!(effect.impact, Impact::Retyped(_)) && !effect.changes_path();
     if only_type_changes && new_value == check["matchString"] {
         return None;
     }
@@ -129,7 +131,7 @@ fn update_match_string(
 /// Replaces the path stored at `at` in `entry` with the field's new path. Returns the text of the fix.
 fn update_path(effect: &Effect<'_>, entry: &mut Value, at: &Location) -> String {
     let path = paths::show(&effect.new_path);
-    if effect.moves() {
+    if effect.changes_path() {
         at.set(entry, path.as_str().into());
     }
     format!("Read {path}.")

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::{patch_sets, patches, reads};
-use crate::base::{EXTERNAL_NAME, Location, inline_str, text};
+use crate::base::{EXTERNAL_NAME, Location, escaped_scalar, text};
 use crate::documents::composed::Composed;
 use crate::documents::nested::Convert;
 use crate::documents::paths::{self, maps_in_list_mut};
@@ -44,8 +44,11 @@ pub fn convert<'a>(
         drop_findings_for_patched(context, &composed, resource, &sets, &mut resource_remarks);
         resource_remarks.extend(reads::convert(context, &composed, resource));
         earlier.by_name.insert(name.clone(), composed.clone());
-        let title = if name.is_empty() { at.to_string() } else { format!("Resource {}", inline_str(&name)) };
-        remarks.extend(prefix_paths(&at, resource_remarks).into_iter().map(|remark| remark.about(&title)));
+        let title =
+            if name.is_empty() { at.to_string() } else { format!("Resource {}", escaped_scalar(&name)) };
+        remarks.extend(
+            prefix_paths(&at, resource_remarks).into_iter().map(|remark| remark.with_message_prefix(&title)),
+        );
         resources.push(patch_sets::Resource { at, title, composed });
     }
     // Convert the sets before the resources' own patches: dropping a patch shifts the indices of `PatchSet` entries.
@@ -53,7 +56,9 @@ pub fn convert<'a>(
     for patch_sets::Resource { at, title, composed } in &resources {
         let Some(resource) = at.get_mut(input) else { continue };
         let patch_remarks = patches::convert_all(context, composed, resource);
-        remarks.extend(prefix_paths(at, patch_remarks).into_iter().map(|remark| remark.about(title)));
+        remarks.extend(
+            prefix_paths(at, patch_remarks).into_iter().map(|remark| remark.with_message_prefix(title)),
+        );
     }
     remarks
 }
@@ -100,8 +105,8 @@ fn drop_findings_for_patched<'a>(
         if composed.wrapped { Location::from_keys(&DESIRED_MANIFEST) } else { Location::default() };
     let converted = object_at.get(&composed.new_base).unwrap_or(&Value::Null);
     managed::drop_findings_for_supplied(context, kind, converted, &supplied, remarks);
-    // `NoIdentity` says that the base names no live resource. A patch that sets the external name does name one.
+    // `NoExternalName` says that the base names no live resource. A patch that sets the external name does name one.
     if supplied.iter().any(|path| path.last() == Some(&paths::key(EXTERNAL_NAME))) {
-        remarks.retain(|remark| remark.finding.topic != Topic::NoIdentity);
+        remarks.retain(|remark| remark.finding.topic != Topic::NoExternalName);
     }
 }

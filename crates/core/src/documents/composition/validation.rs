@@ -7,7 +7,7 @@
 use serde_json::Value;
 
 use super::patch_sets;
-use crate::base::{FieldPath, Location, Object, Part, annotation_at, items, text};
+use crate::base::{FieldPath, Location, Object, Part, annotation_location, items, text};
 use crate::documents::effect::overlaps;
 use crate::documents::paths::{self, entries};
 use crate::documents::{Context, Remark};
@@ -35,7 +35,7 @@ fn remark_for_path(composition: &Value, resource_at: &Location, path: &str) -> R
     if let Some(mode @ ("loose" | "strict")) = composition.annotation(MODE) {
         let message = format!("{cause}, and in {mode} mode it refuses the converted Composition.");
         let fix = format!("Set the annotation `{MODE}: warn` until `linode-migrate finish` has run.");
-        return SCHEMA_VALIDATION.finding(annotation_at(MODE), message, fix).into();
+        return SCHEMA_VALIDATION.finding(annotation_location(MODE), message, fix).into();
     }
     let at = paths::joined(&Location::from_keys(&["spec"]), resource_at);
     let message = format!("{cause}, and warns about the converted Composition.");

@@ -87,8 +87,8 @@ impl ObjectVisitor<'_, '_> {
     fn scan_heredoc(&mut self, heredoc: &Expression) {
         let whole = heredoc.span().unwrap_or_default();
         for remark in scan::in_snippet(self.context, &self.file_text[whole.clone()]) {
-            let inner = remark.within.clone().unwrap_or_default();
-            self.pass.remarks.push(remark.in_code(whole.start + inner.start..whole.start + inner.end));
+            let inner = remark.byte_range.clone().unwrap_or_default();
+            self.pass.remarks.push(remark.at_byte_range(whole.start + inner.start..whole.start + inner.end));
         }
     }
 
@@ -108,10 +108,11 @@ impl ObjectVisitor<'_, '_> {
             } else {
                 return;
             };
-        if let Some(finding) = self.context.unchecked(Location::default(), message.to_owned(), CHECK_RENDERED)
+        if let Some(finding) =
+            self.context.unchecked_value_error(Location::default(), message.to_owned(), CHECK_RENDERED)
         {
             let range = expression.span().unwrap_or_default();
-            self.pass.remarks.push(Remark::from(finding).in_code(range));
+            self.pass.remarks.push(Remark::from(finding).at_byte_range(range));
         }
     }
 
@@ -123,10 +124,10 @@ impl ObjectVisitor<'_, '_> {
         if remarks.is_empty() {
             return false;
         }
-        let is_blocked = remarks.iter().any(Remark::blocks);
+        let is_blocked = remarks.iter().any(Remark::blocks_conversion);
         for remark in remarks {
-            let (range, _) = node.locate(remark.finding.path.parts());
-            self.pass.remarks.push(remark.in_code(range));
+            let (range, _) = node.find_or_nearest_ancestor(remark.finding.path.parts());
+            self.pass.remarks.push(remark.at_byte_range(range));
         }
         if !is_blocked && new != old {
             self.add_splice(&node, &old, &new);

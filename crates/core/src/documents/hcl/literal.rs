@@ -5,25 +5,25 @@ use hcl_edit::expr::{Array, Expression, Object, ObjectKey};
 use serde_json::{Map, Value};
 
 use crate::documents::variables;
-use crate::syntax::edit::{Entry, Form, Key, Layout, Node};
+use crate::syntax::edit::{Entry, Key, Layout, Node, NodeKind};
 
 /// Returns the value, and a tree of its parts' positions in `file_text` for editing.
 pub fn read(file_text: &str, expression: &Expression) -> (Value, Node) {
     let range = expression.span().unwrap_or_default();
     let code = &file_text[range.clone()];
     let (value, form) = match expression {
-        Expression::String(text) => (text.as_str().into(), Form::Scalar),
+        Expression::String(text) => (text.as_str().into(), NodeKind::Scalar),
         Expression::Null(_) | Expression::Bool(_) | Expression::Number(_) => {
-            (serde_json::from_str(code).unwrap_or_else(|_| variables::expression(code)), Form::Scalar)
+            (serde_json::from_str(code).unwrap_or_else(|_| variables::expression(code)), NodeKind::Scalar)
         }
         Expression::Array(array) => read_array(file_text, array),
         Expression::Object(object) => read_object(file_text, object),
-        _ => (variables::expression(code), Form::Scalar),
+        _ => (variables::expression(code), NodeKind::Scalar),
     };
-    (value, Node { range, form, anchor: None })
+    (value, Node { range, kind: form, anchor: None })
 }
 
-fn read_array(file_text: &str, array: &Array) -> (Value, Form) {
+fn read_array(file_text: &str, array: &Array) -> (Value, NodeKind) {
     let mut values = Vec::new();
     let mut entries = Vec::new();
     for item in array {
@@ -31,10 +31,10 @@ fn read_array(file_text: &str, array: &Array) -> (Value, Form) {
         values.push(value);
         entries.push(Entry { range: node.range.clone(), key: None, value: node });
     }
-    (Value::Array(values), Form::List(Layout::Bracketed, entries))
+    (Value::Array(values), NodeKind::List(Layout::Bracketed, entries))
 }
 
-fn read_object(file_text: &str, object: &Object) -> (Value, Form) {
+fn read_object(file_text: &str, object: &Object) -> (Value, NodeKind) {
     let mut members = Map::new();
     let mut entries = Vec::new();
     for (key, member) in object {
@@ -46,7 +46,7 @@ fn read_object(file_text: &str, object: &Object) -> (Value, Form) {
         let range = key_range.start..node.range.end;
         entries.push(Entry { range, key: Some(Key { name, range: key_range }), value: node });
     }
-    (Value::Object(members), Form::Map(Layout::Bracketed, entries))
+    (Value::Object(members), NodeKind::Map(Layout::Bracketed, entries))
 }
 
 /// The `apiVersion` and `kind` of an object that has both keys. A computed value is returned as null.

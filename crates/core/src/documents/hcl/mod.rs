@@ -78,10 +78,10 @@ pub fn convert(context: &Context<'_>, text: &str, convert_object: Convert) -> (S
 /// Makes the range of a remark about `file` relative to the whole text. If the file has a name, the message gets that
 /// name and the line number as its prefix.
 fn place_in_archive(remark: Remark, file: &File<'_>, file_lines: &Lines<'_>) -> Remark {
-    let Range { start, end } = remark.within.clone().unwrap_or_default();
-    let remark = remark.in_code(file.range.start + start..file.range.start + end);
+    let Range { start, end } = remark.byte_range.clone().unwrap_or_default();
+    let remark = remark.at_byte_range(file.range.start + start..file.range.start + end);
     match file.name {
-        Some(name) => remark.about(&format!("{name}:{}", file_lines.number_at(start))),
+        Some(name) => remark.with_message_prefix(&format!("{name}:{}", file_lines.number_at(start))),
         None => remark,
     }
 }
@@ -94,14 +94,14 @@ pub fn convert_file(
     convert_object: Convert,
 ) -> (Option<String>, Vec<Remark>) {
     let (edited, mut remarks) = convert(context, text, convert_object);
-    let reported = remarks.iter().filter_map(|remark| remark.within.clone());
+    let reported = remarks.iter().filter_map(|remark| remark.byte_range.clone());
     // `convert` has checked all fields, so the search looks only for kind names that are not yet reported.
     let hints = ScanHints::new(vec![(0..text.len(), Coverage::Fields)], reported);
     remarks.extend(scan::in_hcl(context, text, &hints));
     let is_convertible = mark_fixable(&mut remarks);
     // If an ignore comment silences one change, leave the file unchanged and make the other changes manual.
-    let silenced = silence::take_from_code(&mut remarks, text);
-    if silenced.iter().any(|remark| !remark.is_aside) {
+    let silenced = silence::take_silenced_in_code(&mut remarks, text);
+    if silenced.iter().any(|remark| !remark.is_report_only) {
         remarks.iter_mut().for_each(silence::make_manual);
         return (None, remarks);
     }
@@ -122,7 +122,7 @@ fn rewrite_file<'a>(
     // overlap those of the reads, so the loop below computes them again on the edited text.
     remarks.extend(bodies::convert(context, file_text, body, convert_object).remarks);
     let mut text = edit::apply(file_text, splices);
-    if remarks.iter().any(Remark::blocks) {
+    if remarks.iter().any(Remark::blocks_conversion) {
         return (text, remarks);
     }
     // An object inside an expression inside another object needs a further round. Repeat until nothing changes.

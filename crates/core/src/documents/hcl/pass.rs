@@ -14,5 +14,5 @@ pub struct Pass {
 
 /// The remark for HCL that cannot be parsed or edited, at a byte offset in its file.
 pub fn unreadable(offset: usize, message: String, fix: &str) -> Remark {
-    Remark::from(UNREADABLE_HCL.finding(Location::default(), message, fix)).in_code(offset..offset)
+    Remark::from(UNREADABLE_HCL.finding(Location::default(), message, fix)).at_byte_range(offset..offset)
 }

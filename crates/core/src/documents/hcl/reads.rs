@@ -154,7 +154,7 @@ impl Visit for ReadVisitor<'_, '_> {
     fn visit_traversal(&mut self, traversal: &Traversal) {
         let range = traversal.span().unwrap_or_default();
         if let Some(finding) = self.convert_read(traversal, &range) {
-            self.pass.remarks.push(Remark::from(finding).in_code(range));
+            self.pass.remarks.push(Remark::from(finding).at_byte_range(range));
         }
         visit::visit_traversal(self, traversal);
     }
@@ -177,7 +177,7 @@ impl<'a> ReadVisitor<'_, 'a> {
         let at = Location::default();
         if composed.kind.is_none() {
             let fix = format!("The kind is computed. If it has this field: {}", effect.advice());
-            return self.context.unchecked(at, effect.message(), &fix);
+            return self.context.unchecked_value_error(at, effect.message(), &fix);
         }
         // A regular expression changed the value's format. That cannot be undone, so only warn.
         if matches!(effect.impact, Impact::Rewritten(_)) {
@@ -188,7 +188,7 @@ impl<'a> ReadVisitor<'_, 'a> {
         let has_splat = parts.contains(&key(WILDCARD));
         let can_rewrite = matches!(
             effect.impact,
-            Impact::Member { .. } | Impact::Renamed(_) | Impact::Moved | Impact::Removed(_)
+            Impact::MemberChanged { .. } | Impact::RenamedWithTable(_) | Impact::Moved | Impact::Removed(_)
         );
         if has_splat || !can_rewrite {
             return finding_without_transform(self.context, &effect, at);
@@ -228,7 +228,7 @@ impl<'a> ReadVisitor<'_, 'a> {
         let new_code = self.code_for_old_value(effect, new_read);
         if new_code == self.file_text[range.clone()] {
             // An unchanged read is fine, unless its field is removed and can be read nowhere else.
-            return matches!(effect.impact, Impact::Removed(_)).then(|| effect.refusal(at));
+            return matches!(effect.impact, Impact::Removed(_)).then(|| effect.manual_change_error(at));
         }
         let fix = if new_code == new_read {
             format!("Read `{new_read}`.")
@@ -236,7 +236,7 @@ impl<'a> ReadVisitor<'_, 'a> {
             format!("Read `{new_read}`, and turn it into the old form.")
         };
         self.pass.splices.push(Splice { range: range.clone(), text: new_code });
-        Some(effect.change_finding(at, fix, transforms::backward_risk(effect)))
+        Some(effect.automatic_change_finding(at, fix, transforms::backward_risk(effect)))
     }
 
     /// Whether a read of a whole map or list needs a finding. It does if that value is a changed field, or contains one
@@ -244,7 +244,7 @@ impl<'a> ReadVisitor<'_, 'a> {
     fn reads_changed_field(&self, composed: &Composed<'a>, effect: &Effect<'a>) -> bool {
         let Some((_, path)) = composed.split_at_managed(&effect.old_path) else { return false };
         let kinds = composed.kind.iter().chain(&composed.candidates);
-        let changes = kinds.flat_map(|kind| self.context.pack.fields_of(kind));
+        let changes = kinds.flat_map(|kind| self.context.pack.field_changes(kind));
         let mut fields = changes.map(|change| change.old).filter(|field| effect::overlaps(field, path));
         fields.any(|field| {
             let reaches_field = field.segments().len() <= path.len();
@@ -256,14 +256,16 @@ impl<'a> ReadVisitor<'_, 'a> {
     fn code_for_old_value(&self, effect: &Effect<'_>, read: &str) -> String {
         let table = |pairs: Value| Style::new(Syntax::Hcl, self.file_text).inline(&pairs);
         match effect.impact {
-            Impact::Renamed(pairs) => {
+            Impact::RenamedWithTable(pairs) => {
                 format!("lookup({}, {read}, {read})", table(transforms::inverse(pairs).into_iter().collect()))
             }
-            Impact::Member { member, was: OldShape::List, .. } if !member.names.is_empty() => {
+            Impact::MemberChanged { member, was: OldShape::List, .. } if !member.names.is_empty() => {
                 let names = member.names.iter().map(|(name, number)| (number.to_string(), name.as_str()));
                 format!("lookup({}, tostring({read}), \"\")", table(names.collect()))
             }
-            Impact::Member { member, was: OldShape::Map, .. } if member.value_type == MemberType::Number => {
+            Impact::MemberChanged { member, was: OldShape::Map, .. }
+                if member.value_type == MemberType::Number =>
+            {
                 format!("tostring({read})")
             }
             _ => read.to_owned(),

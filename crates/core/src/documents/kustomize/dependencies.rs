@@ -32,7 +32,8 @@ pub struct PlannedFile {
 impl PlannedFile {
     /// Whether the file's text is unchanged, or can be edited in place to give the draft.
     fn is_editable(&self) -> bool {
-        self.draft.documents == self.parsed.documents || self.parsed.edited(&self.draft.documents).is_some()
+        self.draft.documents == self.parsed.documents
+            || self.parsed.edited_text(&self.draft.documents).is_some()
     }
 }
 
@@ -150,7 +151,7 @@ fn managed_resources_in(
 }
 
 fn first_blocker(remarks: &[Remark]) -> Option<Remark> {
-    remarks.iter().find(|remark| remark.blocks()).cloned()
+    remarks.iter().find(|remark| remark.blocks_conversion()).cloned()
 }
 
 impl Parts<'_> {
@@ -172,7 +173,7 @@ impl Parts<'_> {
             let mut remarks = prefix_paths(&at, std::mem::take(&mut edit.remarks));
             let silenced = silence::take_silenced(&mut remarks, parsed, document);
             // An ignore comment silences an automatic change. Keep the old value, and make the other changes manual.
-            if silenced.iter().any(|remark| !remark.is_aside && !remark.blocks()) {
+            if silenced.iter().any(|remark| !remark.is_report_only && !remark.blocks_conversion()) {
                 edit.value = old.clone();
                 remarks.iter_mut().for_each(silence::make_manual);
             }
@@ -211,7 +212,7 @@ impl Parts<'_> {
         let PlannedFile { parsed, draft, .. } = self.load_draft(&location.file)?;
         let new_value = location.at.get(&draft.documents[location.document])?.clone();
         let is_changed = location.at.get(&parsed.documents[location.document]) != Some(&new_value);
-        let errors = draft.remarks[location.document].iter().filter(|remark| remark.blocks());
+        let errors = draft.remarks[location.document].iter().filter(|remark| remark.blocks_conversion());
         // A change that an ignore comment silences keeps the resource unconverted, just as an error does.
         let silenced_changes = draft
             .silenced_changes
@@ -254,8 +255,10 @@ impl Parts<'_> {
         let file_name = self.parsed_files.disk.name(&location.file);
         let Some(parsed) = self.parsed_files.get(&location.file) else { return file_name };
         let range = match &part.blocker {
-            Some(blocker) => parsed.place(location.document, &blocker.finding.path, blocker.within.as_ref()),
-            None => parsed.place(location.document, &location.at, None),
+            Some(blocker) => {
+                parsed.highlight_range(location.document, &blocker.finding.path, blocker.byte_range.as_ref())
+            }
+            None => parsed.highlight_range(location.document, &location.at, None),
         };
         let line = Lines::of(&parsed.text).number_at(range.start);
         format!("{file_name}:{line}")
@@ -330,7 +333,9 @@ fn apply_edit(draft: &mut Draft, location: &FileLocation, part: &Part) {
     let Some(edit) = &part.edit else { return };
     let remarks = &mut draft.remarks[location.document];
     remarks.retain(|remark| !remark.is_under(&location.at));
-    remarks.extend(edit.remarks.iter().map(|remark| Remark { fixable: !remark.is_aside, ..remark.clone() }));
+    remarks.extend(
+        edit.remarks.iter().map(|remark| Remark { fixable: !remark.is_report_only, ..remark.clone() }),
+    );
     if edit.is_understood {
         draft.understood.push((location.document, location.at.clone()));
     }
@@ -350,7 +355,8 @@ fn revert(draft: &mut Draft, location: &FileLocation, parsed: &ParsedYaml) {
 
 /// Adds a remark that names the obstacle, in the place of the first change under `at`.
 fn report_obstacle(remarks: &mut Vec<Remark>, at: &Location, obstacle: &Obstacle) {
-    let Some(first_change) = remarks.iter().find(|remark| remark.is_under(at) && !remark.is_aside) else {
+    let Some(first_change) = remarks.iter().find(|remark| remark.is_under(at) && !remark.is_report_only)
+    else {
         return;
     };
     let message = format!("This is left unchanged: Kustomize ties it to {}.", obstacle.description);

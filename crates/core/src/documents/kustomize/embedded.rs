@@ -9,7 +9,7 @@ use crate::base::Location;
 use crate::documents::{nested, overlay};
 
 /// Kustomize's settings inside another object, such as a Flux Kustomization or an Argo CD Application.
-pub struct EmbeddedOverlay<'v> {
+pub struct EmbeddedSettings<'v> {
     pub document: usize,
     pub at: Location,
     pub settings: &'v Value,
@@ -19,11 +19,11 @@ pub struct EmbeddedOverlay<'v> {
 
 /// Finds the Kustomize settings in `documents`. Flux and Argo CD give the directory as a `path` in the settings or in
 /// their parent. That path is tried from the repository's root first, then from each directory on the way to `file`.
-pub fn embedded_overlays<'v>(
+pub fn find_embedded_settings<'v>(
     disk: &dyn Disk,
     file: &Path,
     documents: &'v [Value],
-) -> Vec<EmbeddedOverlay<'v>> {
+) -> Vec<EmbeddedSettings<'v>> {
     let root = disk.root_of(file);
     // Innermost first.
     let enclosing_directories: Vec<_> =
@@ -34,7 +34,7 @@ pub fn embedded_overlays<'v>(
         for (at, settings) in maps.into_iter().filter(|(_, map)| overlay::is_kustomize_settings(map)) {
             let path = settings["path"].as_str().or_else(|| at.parent().get(document)?["path"].as_str());
             let directory = path.and_then(|path| find_directory(disk, &enclosing_directories, path));
-            overlays.push(EmbeddedOverlay { document: index, at, settings, directory });
+            overlays.push(EmbeddedSettings { document: index, at, settings, directory });
         }
     }
     overlays

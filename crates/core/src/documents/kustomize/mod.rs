@@ -23,7 +23,7 @@ mod tree;
 use std::path::{Path, PathBuf};
 
 pub use self::dependencies::PlannedFile;
-pub use self::embedded::{EmbeddedOverlay, embedded_overlays};
+pub use self::embedded::{EmbeddedSettings, find_embedded_settings};
 pub use self::step::Disk;
 use self::step::{ParsedFiles, StepType};
 use self::tree::Simulation;

@@ -12,7 +12,7 @@ use crate::documents::effect::{self, Impact};
 use crate::documents::remark::prefix_paths;
 use crate::documents::walk::convert_object;
 use crate::documents::{Context, Remark, managed, paths};
-use crate::engine::replaced_kind;
+use crate::engine::replaced_kind_note;
 use crate::findings::Severity;
 
 /// Converts each operation for every managed resource that its path leads into, and deletes those on removed fields.
@@ -74,11 +74,11 @@ fn convert_operation(
         && operation["value"] == kind.name
     {
         operation["value"] = succession.new.name.clone().into();
-        return vec![Remark::from(replaced_kind(succession)).at(path_at)];
+        return vec![Remark::from(replaced_kind_note(succession)).at(path_at)];
     }
-    let effect = effect::of(context.pack, kind, field_path);
+    let effect = effect::on_path(context.pack, kind, field_path);
     if let Some(effect) = &effect
-        && matches!(effect.impact, Impact::Removed(_) | Impact::Dropped(_))
+        && matches!(effect.impact, Impact::Removed(_) | Impact::MemberDropped(_))
     {
         *operation = Value::Null;
         return vec![effect.finding(Severity::Warning, path_at, effect.advice()).into()];
@@ -87,11 +87,12 @@ fn convert_operation(
     let mut remarks = Vec::new();
     if let Some(value) = operation.get_mut("value") {
         // Convert an object that has only this value, and read the result from the new path.
-        let (new_object, value_remarks) = managed::probe(context, kind, field_path, value.clone());
+        let (new_object, value_remarks) =
+            managed::convert_minimal_object(context, kind, field_path, value.clone());
         let new_path = effect.as_ref().map_or(field_path, |effect| &effect.new_path);
         let new_value = paths::unnest(new_path, &new_object);
         remarks.extend(value_remarks.into_iter().map(|remark| remark.at(path_at.clone())));
-        if remarks.iter().any(Remark::blocks) {
+        if remarks.iter().any(Remark::blocks_conversion) {
             return remarks;
         }
         // Without a remark, no rule changed the value. Null means that the result has nothing at the new path.
@@ -118,8 +119,8 @@ fn convert_pointer(
 ) -> Option<Remark> {
     let full_path = parse_pointer(operation, key);
     let (resource_path, field_path) = full_path.split_at_checked(resource.depth)?;
-    let effect = effect::of(context.pack, resource.kind, field_path)?.inside(resource_path);
-    if !effect.moves() {
+    let effect = effect::on_path(context.pack, resource.kind, field_path)?.with_path_prefix(resource_path);
+    if !effect.changes_path() {
         return None;
     }
     let pointer = format!("/{}", paths::respell(text(&operation[key]), '/', &full_path, &effect.new_path));

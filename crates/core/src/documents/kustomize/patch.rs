@@ -69,7 +69,7 @@ pub fn convert(context: &Context<'_>, step: &Step, body: &PatchBody) -> StepEdit
             });
         } else {
             // `convert_document` has reported the changes to the patch's own type, so add only the errors.
-            patch_remarks.extend(selector_remarks.into_iter().filter(Remark::blocks));
+            patch_remarks.extend(selector_remarks.into_iter().filter(Remark::blocks_conversion));
         }
         selection.block_if_unknown_may_match(context, &mut patch_remarks);
         if is_understood {
@@ -79,7 +79,7 @@ pub fn convert(context: &Context<'_>, step: &Step, body: &PatchBody) -> StepEdit
     }
     match body {
         PatchBody::Inline(location, parsed) => {
-            step_edits.edits.push(inline_edit(context, location, parsed, &draft))
+            step_edits.edits.push(inline_edit(context, location, parsed, &draft));
         }
         PatchBody::File(file, _) => step_edits.edits.extend(file_edits(file, draft)),
         PatchBody::Unreadable => {}
@@ -88,7 +88,7 @@ pub fn convert(context: &Context<'_>, step: &Step, body: &PatchBody) -> StepEdit
 }
 
 fn titled(title: &str, remarks: Vec<Remark>) -> Vec<Remark> {
-    remarks.into_iter().map(|remark| remark.about(title)).collect()
+    remarks.into_iter().map(|remark| remark.with_message_prefix(title)).collect()
 }
 
 /// The error for a patch that cannot be read. `None` if conversion leaves all its resources as they are.
@@ -134,7 +134,7 @@ fn convert_document<'a>(
         Value::Object(_) => {
             let mut remarks = convert_merge_patch(&context, selection, patch);
             if patch.is_object()
-                && !remarks.iter().any(Remark::blocks)
+                && !remarks.iter().any(Remark::blocks_conversion)
                 && let Some(first) = candidates.iter().find(|candidate| candidate.after.is_some())
             {
                 remarks.extend(add_inherited_values(&context, first, patch));
@@ -162,7 +162,8 @@ fn convert_merge_patch<'a>(
     let mut remarks =
         if nested::has_type(patch) { rewrite_for_new_kinds(context, patch) } else { Vec::new() };
     for kind in &selection.kinds {
-        let (mut converted, kind_remarks) = managed::probe(context, kind, &[], patch.clone());
+        let (mut converted, kind_remarks) =
+            managed::convert_minimal_object(context, kind, &[], patch.clone());
         // That conversion set `apiVersion` and `kind`. Restore the patch's own, or remove them if it has none.
         for key in ["apiVersion", "kind"] {
             Location::from_keys(&[key]).assign(&mut converted, patch.get(key).cloned());

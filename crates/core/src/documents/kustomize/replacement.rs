@@ -134,11 +134,13 @@ fn changes_alike(left: Option<&Effect<'_>>, right: Option<&Effect<'_>>) -> bool 
     let is_same_rule = ptr::eq(left.change.rule, right.change.rule);
     match (&left.impact, &right.impact) {
         // Both values are translated by the same table.
-        (Impact::Renamed(left_table), Impact::Renamed(right_table)) => left_table == right_table,
+        (Impact::RenamedWithTable(left_table), Impact::RenamedWithTable(right_table)) => {
+            left_table == right_table
+        }
         // Both are the same key of a map or list that becomes a typed object, and had the same old form.
         (
-            Impact::Member { member: left_member, was: left_shape, .. },
-            Impact::Member { member: right_member, was: right_shape, .. },
+            Impact::MemberChanged { member: left_member, was: left_shape, .. },
+            Impact::MemberChanged { member: right_member, was: right_shape, .. },
         ) => ptr::eq(*left_member, *right_member) && left_shape == right_shape,
         (Impact::Rewritten(_), Impact::Rewritten(_)) => is_same_rule,
         // Both are whole maps or lists under the same key, in which the same rule changes something.
@@ -158,9 +160,9 @@ fn keeps_value(effect: Option<&Effect<'_>>) -> bool {
 fn effect_on<'a>(context: &Context<'a>, selection: &Selection<'_, 'a>, path: &[Part]) -> Option<Effect<'a>> {
     for ManagedOnPath { kind, depth } in selection.managed_on_path(context, path) {
         if depth < path.len()
-            && let Some(effect) = effect::of(context.pack, kind, &path[depth..])
+            && let Some(effect) = effect::on_path(context.pack, kind, &path[depth..])
         {
-            return Some(effect.inside(&path[..depth]));
+            return Some(effect.with_path_prefix(&path[..depth]));
         }
     }
     None
@@ -173,7 +175,7 @@ fn new_path_matches_everywhere(
     selection: &Selection<'_, '_>,
     effect: &Effect<'_>,
 ) -> bool {
-    if !effect.moves() || matches!(effect.impact, Impact::Removed(_)) {
+    if !effect.changes_path() || matches!(effect.impact, Impact::Removed(_)) {
         return true;
     }
     selection.selected.iter().all(|resource| {
@@ -231,7 +233,7 @@ impl<'s, 'a> StepConversion<'s, 'a> {
     /// Writes the field's new path, if the field moves.
     fn rewrite_path(&mut self, Field { at, effect, .. }: Field<'_>) {
         if let Some(effect) = effect
-            && effect.moves()
+            && effect.changes_path()
         {
             let old_text = at.get(&self.new_value).map_or("", text);
             let new_text = paths::respell(old_text, '.', &effect.old_path, &effect.new_path);
@@ -265,7 +267,7 @@ impl<'s, 'a> StepConversion<'s, 'a> {
         for selection in &self.selections {
             selection.block_if_unknown_may_match(self.context, &mut self.remarks);
         }
-        let remarks = self.remarks.into_iter().map(|remark| remark.about(title)).collect();
+        let remarks = self.remarks.into_iter().map(|remark| remark.with_message_prefix(title)).collect();
         // A step that selects one of our kinds is fully checked, so the later text search can skip it.
         let is_understood = self.selections.iter().any(|selection| !selection.kinds.is_empty());
         self.step_edits.edits.push(Edit {

@@ -38,7 +38,7 @@ impl Resource {
         let convert = || {
             let mut value = self.value.clone();
             let remarks = walk::convert(context, &mut value);
-            if remarks.iter().any(Remark::blocks) { None } else { Some(value) }
+            if remarks.iter().any(Remark::blocks_conversion) { None } else { Some(value) }
         };
         self.converted.get_or_init(convert).as_ref()
     }

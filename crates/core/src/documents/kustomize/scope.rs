@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::resource::Resource;
 use super::step::Visibility;
-use crate::base::{Location, Object, annotation_at, items, text};
+use crate::base::{Location, Object, annotation_location, items, text};
 
 /// The resources that a build has collected so far, and whether it could read all of them.
 #[derive(Clone, Default)]
@@ -91,7 +91,7 @@ fn labels_and_annotations(settings: &Value) -> Vec<(Location, Value)> {
         }
     }
     for (key, value) in settings["commonAnnotations"].as_object().into_iter().flatten() {
-        metadata.push((annotation_at(key), value.clone()));
+        metadata.push((annotation_location(key), value.clone()));
     }
     metadata
 }

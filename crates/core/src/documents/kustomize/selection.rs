@@ -118,7 +118,8 @@ impl<'s, 'a> Selection<'s, 'a> {
         if self.kinds.is_empty() {
             return;
         }
-        let mut changes = remarks.iter_mut().filter(|remark| !remark.is_aside && !remark.blocks());
+        let mut changes =
+            remarks.iter_mut().filter(|remark| !remark.is_report_only && !remark.blocks_conversion());
         if self.unknown_matches == UnknownMatches::Only {
             let hint =
                 if self.has_group { "" } else { " If it means another API group's kind, add `group`." };
@@ -131,7 +132,7 @@ impl<'s, 'a> Selection<'s, 'a> {
         {
             let message = "This may also select resources from a URL, a chart or a generator.".to_owned();
             let fix = "Make sure that those change with it.";
-            let finding = context.unchecked(first.finding.path.clone(), message, fix);
+            let finding = context.unchecked_value_error(first.finding.path.clone(), message, fix);
             remarks.extend(finding.map(Remark::from));
         }
     }

@@ -5,18 +5,18 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::base::{Location, Object, inline_str, non_empty_text, text};
+use crate::base::{Location, Object, escaped_scalar, non_empty_text, text};
 use crate::documents::mentions::find_word;
 use crate::documents::{Context, Remark};
-use crate::engine::replaced_kind;
+use crate::engine::replaced_kind_note;
 use crate::findings::registry::KUSTOMIZE;
 use crate::findings::{Finding, Severity};
 use crate::rules::{Kind, Pack};
-use crate::syntax::pattern;
+use crate::syntax::compile_regex;
 
 /// One requirement of a label selector, such as `!a`, `a=b` or `a notin (b,c)`.
 static REQUIREMENT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(concat!(
+    compile_regex(concat!(
         r"(?<not>!)?\s*(?<key>[\w./-]+)",
         r"(?:\s*(?<operator>!=|==?)\s*(?<value>[\w./-]*)|\s+(?<set_operator>in|notin)\s*\((?<set>[^)]*)\))?",
     ))
@@ -158,9 +158,9 @@ pub fn rewrite_for_new_kinds(context: &Context<'_>, selector: &mut Value) -> Vec
         for Rename { key, old, new } in renames {
             let Some(new_pattern) = renamed_pattern(text(&selector[key]), old, new) else { continue };
             let path = Location::from_keys(&[key]);
-            let fix = format!("Write `{key}: {}`.", inline_str(&new_pattern));
+            let fix = format!("Write `{key}: {}`.", escaped_scalar(&new_pattern));
             let finding = match context.pack.succession_from(kind) {
-                Some(succession) => Finding { path, fix, ..replaced_kind(succession) },
+                Some(succession) => Finding { path, fix, ..replaced_kind_note(succession) },
                 None => KUSTOMIZE
                     .finding(path, format!("{old} becomes {new}."), fix)
                     .with_severity(Severity::Note),

@@ -13,7 +13,7 @@ use std::rc::Rc;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::embedded::{EmbeddedOverlay, embedded_overlays};
+use super::embedded::{EmbeddedSettings, find_embedded_settings};
 use super::file_location::FileLocation;
 use super::patch;
 use super::resource::{Resource, patched};
@@ -90,7 +90,7 @@ impl<'t, 'a> Simulation<'t, 'a> {
     /// Records a kustomization that cannot be parsed as one step, whose value lists the kinds that its text names.
     fn record_unreadable(&mut self, file: &Path) {
         let text = self.parsed_files.disk.read(file).unwrap_or_default();
-        if overlay::has_kustomization_name(file) && overlay::may_concern(self.context.pack, &text) {
+        if overlay::has_kustomization_name(file) && overlay::may_affect_pack_kinds(self.context.pack, &text) {
             let kinds = self.context.pack.kinds().filter(|kind| mentions::has_word(&text, &kind.name));
             let kind_names: Value = kinds.map(|kind| kind.name.as_str()).collect();
             self.get_or_create_step(
@@ -104,8 +104,8 @@ impl<'t, 'a> Simulation<'t, 'a> {
 
     /// Builds the settings in a Flux Kustomization, an Argo CD Application, or a component that no build has used.
     fn build_embedded(&mut self, file: &Path, parsed: &ParsedYaml) {
-        let overlays = embedded_overlays(self.parsed_files.disk, file, &parsed.documents);
-        for EmbeddedOverlay { document, at, settings, directory } in overlays {
+        let overlays = find_embedded_settings(self.parsed_files.disk, file, &parsed.documents);
+        for EmbeddedSettings { document, at, settings, directory } in overlays {
             let mut scope = match &directory {
                 Some(directory) => self.load_resources(directory),
                 None => Scope::unknown(),
@@ -135,7 +135,7 @@ impl<'t, 'a> Simulation<'t, 'a> {
         match (file, self.kustomization_in(&canonical)) {
             (Some(file), _) => scope = self.load_manifests(&file),
             (None, Some(kustomization)) => {
-                self.apply_kustomization_file(&canonical, &kustomization, &mut scope)
+                self.apply_kustomization_file(&canonical, &kustomization, &mut scope);
             }
             // Without a kustomization file, Flux applies every manifest in the directory.
             (None, None) => {
@@ -152,13 +152,13 @@ impl<'t, 'a> Simulation<'t, 'a> {
         let pack = self.context.pack;
         let text = self.parsed_files.disk.read(file).unwrap_or_default();
         // Also load another group's kind of the same name, which a selector without a group may be meant for.
-        if !mentions::is_relevant(pack, &text) && !mentions::declares_namesake(pack, &text) {
+        if !mentions::may_need_conversion(pack, &text) && !mentions::declares_kind_of_same_name(pack, &text) {
             return Scope::default();
         }
         let Some(parsed) = self.parsed_files.get(file) else { return Scope::unknown() };
         let mut scope = Scope::default();
         for (index, document) in parsed.documents.iter().enumerate() {
-            for (at, object) in nested::outermost(document) {
+            for (at, object) in nested::top_level_objects(document) {
                 scope.push(Resource::new(FileLocation::root(file, index).inner(&at), object.clone()));
             }
         }

@@ -92,7 +92,7 @@ impl<'a> FieldNameScanner<'a> {
             let Some(field) = self.removed_fields.iter().find(|field| same_name(field.name, word)) else {
                 continue;
             };
-            let is_read_from_status = has_word(&line.code[..range.start], Section::Observed.path().leaf());
+            let is_read_from_status = has_word(&line.code[..range.start], Section::AtProvider.path().leaf());
             if is_read_from_status && field.stays_in_status {
                 continue;
             }
@@ -124,16 +124,16 @@ fn removed_fields_of<'a>(pack: &'a Pack, kind: &'a Kind) -> Vec<RemovedField<'a>
     let mut removed_fields = Vec::new();
     // Skip rules from earlier releases (`since`). Their fields, such as `providerRef`, exist in every provider.
     for rule in pack.rules_for(kind).filter(|rule| rule.since.is_none()) {
-        let Some(change) = rule.fields().next() else { continue };
+        let Some(change) = rule.field_changes().next() else { continue };
         let name = change.old.leaf();
         if !change.removes_old_field() || !is_multi_word(name) {
             continue;
         }
         let path = keys::concrete_path(change.old.segments());
-        let Some(effect) = effect::of(pack, kind, &path) else { continue };
-        let mut finding = effect.refusal(Location::default());
+        let Some(effect) = effect::on_path(pack, kind, &path) else { continue };
+        let mut finding = effect.manual_change_error(Location::default());
         finding.message = format!("This may be a {}'s field, and {}", kind.name, finding.message);
-        let stays_in_status = rule.fields().all(|change| change.section != Section::Observed);
+        let stays_in_status = rule.field_changes().all(|change| change.section != Section::AtProvider);
         removed_fields.push(RemovedField { kind, name, stays_in_status, finding });
     }
     removed_fields

@@ -22,16 +22,17 @@ use crate::documents::mentions::has_word;
 use crate::documents::{Context, paths};
 use crate::findings::Finding;
 use crate::rules::Kind;
-use crate::syntax::pattern;
+use crate::syntax::compile_regex;
 
 /// The rest of a path after its section: `.a`, `?.a`, `["a"]`, `/a`, or further quoted arguments as in `"a" "b"`.
 static STEPS: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"^(?:\??\.\??\w+|\??\[[\w*"']+\]|/\w+|"\s+"\w+)+"#));
-static SECTION: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\b((?:for|init|at)Provider)\b(?:["']\])?"#));
+    LazyLock::new(|| compile_regex(r#"^(?:\??\.\??\w+|\??\[[\w*"']+\]|/\w+|"\s+"\w+)+"#));
+static SECTION: LazyLock<Regex> =
+    LazyLock::new(|| compile_regex(r#"\b((?:for|init|at)Provider)\b(?:["']\])?"#));
 /// An assignment of a whole section to a variable, or a Go template's `with`, which binds the section to `.`.
 /// Group 1 is the variable, and group 2 the section.
 static SECTION_ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?:(\$?\w+)\s*:?=[^=]|\bwith\s).*\b((?:for|init|at)Provider)\b[^\w.\[/{]*(?:$|\|)")
+    compile_regex(r"(?:(\$?\w+)\s*:?=[^=]|\bwith\s).*\b((?:for|init|at)Provider)\b[^\w.\[/{]*(?:$|\|)")
 });
 
 /// Which paths are certain, which means taken to be in one of the rule pack's kinds and not in an unrelated object.
@@ -92,7 +93,7 @@ impl<'t> FieldPathScanner<'t> {
         for (section_range, section) in self.sections_in(code) {
             let Some(path) = self.path_from(code, &section_range, section) else { continue };
             for kind in kinds {
-                if let Some(effect) = effect::of(context.pack, kind, &path.parts)
+                if let Some(effect) = effect::on_path(context.pack, kind, &path.parts)
                     && !self.is_harmless(&effect, code)
                     && !is_in_other_api_group(lines, index, kind)
                     && let Some(finding) = finding_for(context, kind, &path, &effect)
@@ -137,12 +138,12 @@ impl<'t> FieldPathScanner<'t> {
         let after_path = code[end..].trim_start();
         let is_assigned = after_path.starts_with(['=', ':']) && !after_path.starts_with("==");
         let is_certain_section =
-            self.certain_paths == CertainPaths::AnySpecPath && section != Section::Observed;
+            self.certain_paths == CertainPaths::AnySpecPath && section != Section::AtProvider;
         // A name such as `sslConnection` is unlikely to be another kind's field, however the path is used.
         let has_distinctive_name = matches!(inner_parts.last(), Some(Part::Key(name)) if is_multi_word(name));
         Some(PathInCode {
             range: section_range.start..end,
-            parts: [section.path().fixed_prefix().parts(), &inner_parts].concat(),
+            parts: [section.path().location_before_list().parts(), &inner_parts].concat(),
             is_certain: is_assigned || is_certain_section || has_distinctive_name,
         })
     }
@@ -167,12 +168,13 @@ fn finding_for(
     path: &PathInCode,
     effect: &Effect<'_>,
 ) -> Option<Finding> {
-    let is_gone = effect.moves() || matches!(effect.impact, Impact::Removed(_) | Impact::Dropped(_));
+    let is_gone =
+        effect.changes_path() || matches!(effect.impact, Impact::Removed(_) | Impact::MemberDropped(_));
     if path.is_certain && is_gone {
-        return Some(effect.refusal(Location::default()));
+        return Some(effect.manual_change_error(Location::default()));
     }
     let fix = format!("If this is a {}'s field: {} Otherwise nothing changes.", kind.name, effect.advice());
-    context.unchecked(Location::default(), effect.message(), &fix)
+    context.unchecked_value_error(Location::default(), effect.message(), &fix)
 }
 
 fn section_variable_in<'t>(line: &Line<'t>) -> Option<SectionVariable<'t>> {

@@ -24,11 +24,12 @@ use crate::documents::{Context, managed, paths};
 use crate::engine::{StaleValueCheck, stale_value_checks};
 use crate::findings::Finding;
 use crate::rules::Kind;
-use crate::syntax::pattern;
+use crate::syntax::compile_regex;
 
 /// A key with its `:` or `=`. Group 1 is the name, and group 2 its closing quote.
-static KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:^|[\s{},(]|\bspec\.)["']?(\w+)(["'])?\s*[:=]"#));
-static WORD: LazyLock<Regex> = LazyLock::new(|| pattern("[A-Za-z0-9_]+"));
+static KEY: LazyLock<Regex> =
+    LazyLock::new(|| compile_regex(r#"(?:^|[\s{},(]|\bspec\.)["']?(\w+)(["'])?\s*[:=]"#));
+static WORD: LazyLock<Regex> = LazyLock::new(|| compile_regex("[A-Za-z0-9_]+"));
 
 /// How far back on a key's line to search for the name of its parent map. A minified file can be one line.
 const LOOKBEHIND_BYTES: usize = 2000;
@@ -91,7 +92,7 @@ pub fn findings_on_line(
 ) -> Vec<(Range<usize>, Finding)> {
     let line = &lines[index];
     let parent_code = line.parent.map_or("", |parent| lines[parent].code);
-    let changes: Vec<_> = context.pack.fields_of(kind).collect();
+    let changes: Vec<_> = context.pack.field_changes(kind).collect();
     let stale_checks = stale_value_checks(context.pack, kind);
     let mut findings: Vec<(Range<usize>, Finding)> = Vec::new();
     for captures in KEY.captures_iter(line.code) {
@@ -142,12 +143,12 @@ pub fn findings_on_line(
 fn stale_value_finding(check: &StaleValueCheck<'_>, value: &ValueText<'_>) -> Option<Finding> {
     let at = paths::location(&concrete_path(check.path.segments()));
     let mut candidates = value.possible_values().into_iter().chain([Value::Null]);
-    candidates.find_map(|candidate| check.judge(at.clone(), &candidate))
+    candidates.find_map(|candidate| check.finding_if_stale(at.clone(), &candidate))
 }
 
 /// The findings from converting an object that has only `literal` at `path`.
 fn literal_findings(context: &Context<'_>, kind: &Kind, path: &[Part], literal: Value) -> Vec<Finding> {
-    let (_, remarks) = managed::probe(context, kind, path, literal);
+    let (_, remarks) = managed::convert_minimal_object(context, kind, path, literal);
     remarks.into_iter().map(|remark| remark.finding).collect()
 }
 
@@ -159,7 +160,7 @@ fn changed_field_findings(
     value: &ValueText<'_>,
 ) -> Vec<Finding> {
     let path = concrete_path(change.old.segments());
-    let Some(effect) = effect::of(context.pack, kind, &path) else { return Vec::new() };
+    let Some(effect) = effect::on_path(context.pack, kind, &path) else { return Vec::new() };
     // The old value still works, and only its spelling differs.
     if effect.is_cosmetic() {
         return Vec::new();
@@ -184,13 +185,16 @@ fn changed_field_findings(
 /// The error for a reshaped field in its old form. The fix shows the new form, such as
 /// `updates: [{duration: <a number>, frequency: <weekly>}]`.
 fn old_shape_finding(change: FieldChange<'_>, reshape: &Reshape, effect: &Effect<'_>) -> Finding {
-    let members =
-        reshape.shape.members.iter().map(|(name, member)| format!("{name}: <{}>", effect::describe(member)));
+    let members = reshape
+        .shape
+        .members
+        .iter()
+        .map(|(name, member)| format!("{name}: <{}>", effect::describe_allowed_values(member)));
     let object = ["{", &join(members), "}"].concat();
     let new_value = if reshape.becomes == Form::List { format!("[{object}]") } else { object };
     let message = format!("{} is written differently: {}.", change.old, change.rule.why);
     let fix = format!("Write `{}: {new_value}`.", change.old.leaf());
-    Finding { message, fix, ..effect.refusal(Location::default()) }
+    Finding { message, fix, ..effect.manual_change_error(Location::default()) }
 }
 
 /// Reports a container whose value is computed, because that value may contain any old form.
@@ -201,16 +205,16 @@ fn computed_container_finding(
     value: &ValueText<'_>,
 ) -> Option<Finding> {
     let path = path_to_key(context, kind, name)?;
-    let effect = effect::of(context.pack, kind, &path)?;
+    let effect = effect::on_path(context.pack, kind, &path)?;
     if !matches!(effect.impact, Impact::ContainsChange) || !value.is_computed() {
         return None;
     }
-    context.unchecked(Location::default(), effect.message(), CHECK_RENDERED)
+    context.unchecked_value_error(Location::default(), effect.message(), CHECK_RENDERED)
 }
 
 /// The path to the key `name`, taken from the first changed field of the spec whose path has that key.
 fn path_to_key(context: &Context<'_>, kind: &Kind, name: &str) -> Option<Vec<Part>> {
-    for change in context.pack.fields_of(kind).filter(|change| change.section != Section::Observed) {
+    for change in context.pack.field_changes(kind).filter(|change| change.section != Section::AtProvider) {
         let steps = change.old.segments();
         if let Some(position) = steps.iter().position(|step| matches!(step, Segment::Key(key) if key == name))
         {
@@ -229,12 +233,12 @@ fn member_findings(
     value: &ValueText<'_>,
 ) -> Vec<Finding> {
     let Some(reshape) = change.reshape() else { return Vec::new() };
-    let at = reshape.entry_at(&change.old.fixed_prefix()).key(name);
+    let at = reshape.members_location(&change.old.location_before_list()).key(name);
     // An old name, such as `day_of_week`, is an error whatever the value.
-    if let Some(effect) = effect::of(context.pack, kind, at.parts())
-        && effect.moves()
+    if let Some(effect) = effect::on_path(context.pack, kind, at.parts())
+        && effect.changes_path()
     {
-        return vec![effect.refusal(at)];
+        return vec![effect.manual_change_error(at)];
     }
     let Some(literal) = value.literal() else { return Vec::new() };
     literal_findings(context, kind, at.parts(), literal)

@@ -10,22 +10,22 @@ use regex::Regex;
 use crate::base::names::HELPER_PREFIX;
 use crate::documents::mentions::names_group;
 use crate::rules::Kind;
-use crate::syntax::pattern;
+use crate::syntax::compile_regex;
 
 /// How many lines to search in each direction for other keys of the same map.
 const MAX_SIBLING_DISTANCE: usize = 40;
 
 /// An `apiVersion` key. Group 1 is its API group, and group 2 the start of its version.
 static API_VERSION: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"\bapiVersion["']?\s*[:=]\s*["']?(?:([\w.-]+)/)?(v\d)?"#));
+    LazyLock::new(|| compile_regex(r#"\bapiVersion["']?\s*[:=]\s*["']?(?:([\w.-]+)/)?(v\d)?"#));
 
 static KIND_KEY: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"^["']?kind["']?\s*[:=]\s*["']?([A-Z]\w*)["',]*$"#));
+    LazyLock::new(|| compile_regex(r#"^["']?kind["']?\s*[:=]\s*["']?([A-Z]\w*)["',]*$"#));
 
 static GROUP_KEY: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"(?i)\b(?:api_?version|api_?groups?|group)["']?\s*[:=]"#));
+    LazyLock::new(|| compile_regex(r#"(?i)\b(?:api_?version|api_?groups?|group)["']?\s*[:=]"#));
 static DOMAIN: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"[a-z0-9]\.(?:io|com|org|net|dev|sh|run|cloud)(?:$|[^a-zA-Z])"));
+    LazyLock::new(|| compile_regex(r"[a-z0-9]\.(?:io|com|org|net|dev|sh|run|cloud)(?:$|[^a-zA-Z])"));
 
 pub struct Line<'t> {
     pub number: usize,

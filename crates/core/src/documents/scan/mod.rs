@@ -33,7 +33,7 @@ use super::silence::{self, IGNORE};
 pub fn in_code(context: &Context<'_>, text: &str) -> Vec<Remark> {
     let mut remarks = scan(context, text, 0..text.len(), &ScanHints::default(), Language::Code);
     // Drop findings that an ignore comment silences now, or they would block the object that embeds the code.
-    silence::take_from_code(&mut remarks, text);
+    silence::take_silenced_in_code(&mut remarks, text);
     remarks
 }
 
@@ -67,7 +67,7 @@ fn scan(
     hints: &ScanHints,
     language: Language,
 ) -> Vec<Remark> {
-    if !context.is_concerned_by(&whole[range.clone()]) {
+    if !context.may_have_findings_in(&whole[range.clone()]) {
         return Vec::new();
     }
     let mut text = Text::read(context, whole, range, hints, language);
@@ -90,8 +90,8 @@ fn scan(
                 "{} If it is right as it is, add the comment `{IGNORE}: {}`.",
                 finding.fix, finding.rule
             );
-            // `by_hand` makes it an error that the user has to fix.
-            remarks.push(Remark::from(finding).by_hand().aside().in_code(range));
+            // `into_error` makes it an error that the user has to fix.
+            remarks.push(Remark::from(finding).into_error().report_only().at_byte_range(range));
         }
     }
     remarks

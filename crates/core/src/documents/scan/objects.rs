@@ -11,18 +11,18 @@ use super::keys;
 use super::lines::{Line, ancestors, sibling_api_group};
 use super::text::Text;
 use crate::documents::Remark;
-use crate::engine::replaced_kind;
+use crate::engine::replaced_kind_note;
 use crate::findings::Finding;
 use crate::rules::Kind;
-use crate::syntax::pattern;
+use crate::syntax::compile_regex;
 
 /// `kind: X` or `kind = "X"`, with the name as group 1. Or a constructor in the KCL language, `module.X {`, with the
 /// name as group 2.
 static KIND: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"\bkind["']?\s*[:=]\s*["']?([A-Z]\w*)?|\w\.([A-Z]\w*)\s*\{"#));
+    LazyLock::new(|| compile_regex(r#"\bkind["']?\s*[:=]\s*["']?([A-Z]\w*)?|\w\.([A-Z]\w*)\s*\{"#));
 
 /// A key that follows an action on the same line: `{{ if .x }} cluster:`.
-static KEY_AFTER_ACTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"[}%]\}\s*\w+:"));
+static KEY_AFTER_ACTION: LazyLock<Regex> = LazyLock::new(|| compile_regex(r"[}%]\}\s*\w+:"));
 
 #[derive(Default)]
 pub struct ObjectScanner<'a> {
@@ -56,8 +56,8 @@ impl<'a> ObjectScanner<'a> {
 
     fn report(&mut self, line: &Line<'_>, findings: impl IntoIterator<Item = (Range<usize>, Finding)>) {
         for (range, finding) in findings {
-            let remark = Remark::from(finding).by_hand().in_code(line.range_in_text(&range));
-            self.remarks.push(remark.about(&format!("In code, line {}", line.number)));
+            let remark = Remark::from(finding).into_error().at_byte_range(line.range_in_text(&range));
+            self.remarks.push(remark.with_message_prefix(&format!("In code, line {}", line.number)));
         }
     }
 
@@ -79,12 +79,14 @@ impl<'a> ObjectScanner<'a> {
         let finding = match (kind, name, group) {
             // A kind that has rules. It gets a finding if a new kind replaces it.
             (Some(kind), ..) if is_constructor || group.is_some() => {
-                text.context.pack.succession_from(kind).map(replaced_kind)
+                text.context.pack.succession_from(kind).map(replaced_kind_note)
             }
             // A kind without rules. It gets a finding if it is in the provider's groups, and the new provider lacks it.
-            (None, Some(name), Some(group)) if is_literal_name => text.context.unknown_kind(group, name),
+            (None, Some(name), Some(group)) if is_literal_name => {
+                text.context.unknown_kind_finding(group, name)
+            }
             // A template fills in the name.
-            (None, _, Some(group)) => text.context.computed_kind(group),
+            (None, _, Some(group)) => text.context.computed_kind_error(group),
             // A `kind` without an `apiVersion` may be only a reference. The module `kind_names` checks those.
             _ => None,
         };
@@ -101,7 +103,7 @@ impl<'a> ObjectScanner<'a> {
         let Some(kind) = self.open_objects.last().and_then(|object| object.kind) else { return };
         let line = &text.lines[index];
         let parent_offset = line.parent.map_or(line.offset, |parent| text.lines[parent].offset);
-        let last_reported = self.remarks.last().and_then(|remark| remark.within.as_ref());
+        let last_reported = self.remarks.last().and_then(|remark| remark.byte_range.as_ref());
         // Lines are scanned in order, so this holds if any line from the parent to this one has a finding.
         let parent_is_reported = last_reported.is_some_and(|range| range.start >= parent_offset);
         // In a KCL `schema`, what follows a colon is a type, which must not be taken for a computed value.

@@ -67,7 +67,7 @@ impl<'t, 'a> Text<'t, 'a> {
             .collect();
         let reports_containers = language.is_unparsed();
         Self {
-            context: context.for_text(content),
+            context: context.with_decisions_in_text(content),
             content,
             is_reported,
             readable_kinds: [&named_kinds[..], &context.composed_kinds].concat(),

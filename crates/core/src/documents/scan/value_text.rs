@@ -9,11 +9,11 @@ use serde_json::Value;
 use super::lines::Line;
 use crate::change::Form;
 use crate::documents::mentions::has_word;
-use crate::syntax::pattern;
+use crate::syntax::compile_regex;
 
 /// A literal scalar. Its text is group 1 in double quotes, group 2 in single quotes, and group 3 without quotes.
 static LITERAL: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"^(?:"([^"{$\\]*)"|'([^'{$]*)'|([\w./-]+))\s*(?:$|[,})])"#));
+    LazyLock::new(|| compile_regex(r#"^(?:"([^"{$\\]*)"|'([^'{$]*)'|([\w./-]+))\s*(?:$|[,})])"#));
 
 /// The template functions that can print a whole map or list.
 const COLLECTION_PRINTERS: [&str; 5] = ["toYaml", "toJson", "include", "template", "tpl"];

@@ -5,13 +5,13 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::syntax::pattern;
+use crate::syntax::compile_regex;
 
 /// An action. Group 1 is its body, in which a comment or a string may contain `}}`.
 static ACTION: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r#"(?s)\{\{(?:-\s)?\s*(/\*.*?\*/|(?:"(?:[^"\\\n]|\\.)*"|`[^`]*`|[^"`])*?)\s*(?:\s-)?\}\}"#)
+    compile_regex(r#"(?s)\{\{(?:-\s)?\s*(/\*.*?\*/|(?:"(?:[^"\\\n]|\\.)*"|`[^`]*`|[^"`])*?)\s*(?:\s-)?\}\}"#)
 });
-static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\$\w*\s*:?="));
+static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| compile_regex(r"^\$\w*\s*:?="));
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {

@@ -36,7 +36,7 @@ pub struct ConvertedTemplate {
 pub fn convert(context: &Context<'_>, text: &str) -> ConvertedTemplate {
     let actions = Actions::read(text);
     // Adds the decisions that annotations in the template accept.
-    let context_with_decisions = context.for_text(text);
+    let context_with_decisions = context.with_decisions_in_text(text);
     let outline = Outline::read(text, &actions);
     let mut splices = Vec::new();
     let mut helpers = Helpers::default();
@@ -75,7 +75,7 @@ pub fn convert(context: &Context<'_>, text: &str) -> ConvertedTemplate {
 }
 
 fn start_of(remark: &Remark) -> usize {
-    remark.within.as_ref().map_or(0, |range| range.start)
+    remark.byte_range.as_ref().map_or(0, |range| range.start)
 }
 
 /// Applies the sorted splices, and scans the result. The remarks' ranges are mapped back to the old text.
@@ -89,7 +89,7 @@ fn apply_and_scan(context: &Context<'_>, old_text: &str, splices: Vec<Splice>) -
     let mut remarks = Vec::new();
     for remark in scan::in_code(context, &new_text) {
         let start = offsets.old_offset(start_of(&remark));
-        remarks.push(old_remarks.remove(&start).unwrap_or_else(|| remark.in_code(start..start)));
+        remarks.push(old_remarks.remove(&start).unwrap_or_else(|| remark.at_byte_range(start..start)));
     }
     (new_text, remarks)
 }

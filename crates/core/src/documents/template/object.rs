@@ -98,11 +98,11 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
         }
         for remark in &mut self.edit.remarks {
             // The edit fixes every finding but the asides, which are unrelated to the conversion.
-            remark.fixable = !remark.is_aside;
+            remark.fixable = !remark.is_report_only;
         }
         // If an ignore comment in the template silences one change, make none, so that the object is not left half
         // converted. The caller's text search for old fields then reports the object's other changes.
-        let is_silenced = !silence::take_from_code(&mut self.edit.remarks, outline.text).is_empty();
+        let is_silenced = !silence::take_silenced_in_code(&mut self.edit.remarks, outline.text).is_empty();
         Ok(if is_silenced || self.edit.splices.is_empty() { ObjectEdit::default() } else { self.edit })
     }
 
@@ -135,7 +135,7 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
             .any(|metadata| outline.text[outline.full_range(metadata)].contains(EXTERNAL_NAME));
         let lacks_external_name = outline.has_member(object, "spec") && !has_external_name;
         for finding in conversion.findings {
-            if finding.topic != Topic::NoIdentity || lacks_external_name {
+            if finding.topic != Topic::NoExternalName || lacks_external_name {
                 self.report(finding, kind_range.clone());
             }
         }
@@ -144,7 +144,7 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
 
     /// Converts the field `node`, whose path from the object's root is `path`. Does nothing if no rule affects it.
     fn convert_field(&mut self, node: &'e Node, path: &[Part]) -> EditResult {
-        let Some(effect) = effect::of(self.context.pack, self.kind, path) else { return Ok(()) };
+        let Some(effect) = effect::on_path(self.context.pack, self.kind, path) else { return Ok(()) };
         let field_range = self.outline.full_range(node);
         if self.is_dropped_by_decision(node, &effect) {
             self.report(effect.finding(Severity::Warning, Location::default(), "Delete it."), field_range);
@@ -163,9 +163,12 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
             }
             // No helper can do these: a value that the user must decide on, an unknown key, a dropped key without the
             // sibling that excuses it, and a move that also maps the values.
-            Impact::Stopped | Impact::Unknown(_) | Impact::Dropped(_) | Impact::Mapped(_) => {
-                Err(Box::new(Remark::from(effect.refusal(Location::default())).in_code(field_range)))
-            }
+            Impact::NeedsDecision
+            | Impact::UnknownMember(_)
+            | Impact::MemberDropped(_)
+            | Impact::MovedWithNewValues(_) => Err(Box::new(
+                Remark::from(effect.manual_change_error(Location::default())).at_byte_range(field_range),
+            )),
             // The field stays, but its key, its value or something below it changes.
             _ => self.convert_field_with_actions(node, &effect),
         }
@@ -193,7 +196,7 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
     /// For example, `weekOfMonth` goes with `frequency: monthly`. It is `frequency` that gives an error until the user
     /// accepts the change to `weekly`, so `weekOfMonth` can simply be deleted.
     fn is_dropped_by_decision(&self, node: &Node, effect: &Effect<'_>) -> bool {
-        let Impact::Dropped(decision) = effect.impact else { return false };
+        let Impact::MemberDropped(decision) = effect.impact else { return false };
         self.outline.has_member(&self.outline.nodes[node.parent], &decision.member)
     }
 
@@ -292,18 +295,18 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
         };
         let old_value = paths::unnest(old_key, parsed.documents.first().unwrap_or(&Value::Null));
         let (new_object, conversion_remarks) =
-            managed::probe(self.context, self.kind, path, old_value.clone());
+            managed::convert_minimal_object(self.context, self.kind, path, old_value.clone());
 
         let template_offset =
             |parsed_offset: usize| field_range.start + parsed_offset.saturating_sub(margin.len());
         let mut remarks = Vec::new();
-        for remark in conversion_remarks.into_iter().filter(|remark| !remark.is_aside) {
+        for remark in conversion_remarks.into_iter().filter(|remark| !remark.is_report_only) {
             // A finding's path starts at the object's root, but `parsed` starts at the field's key.
             let path_in_parsed = remark.finding.path.parts().strip_prefix(parent_path).unwrap_or(old_key);
-            let range = parsed.place(0, &paths::location(path_in_parsed), None);
-            remarks.push(remark.in_code(template_offset(range.start)..template_offset(range.end)));
+            let range = parsed.highlight_range(0, &paths::location(path_in_parsed), None);
+            remarks.push(remark.at_byte_range(template_offset(range.start)..template_offset(range.end)));
         }
-        if let Some(blocker) = remarks.iter().position(Remark::blocks) {
+        if let Some(blocker) = remarks.iter().position(Remark::blocks_conversion) {
             return Err(Box::new(remarks.swap_remove(blocker)));
         }
         // Every change comes with a finding, so without one the field is already in its new form.
@@ -317,7 +320,7 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
             return self.delete_field(node);
         }
         let new_key = if node.role == Role::ListEntry { old_key } else { self.new_key(node, effect)? };
-        let indented_text = parsed.edited(&[paths::nest(new_key, new_value.clone())]);
+        let indented_text = parsed.edited_text(&[paths::nest(new_key, new_value.clone())]);
         let Some(new_text) = indented_text.as_ref().and_then(|indented| indented.strip_prefix(&margin))
         else {
             return Err(self.cannot_edit(field_range, "this part cannot be edited in place"));
@@ -366,7 +369,7 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
         let value_text = &self.outline.text[node.value.clone()];
         // A helper is required if the field's path changes or a new kind replaces this one. Otherwise the value may
         // already be in its new form, and the user can vouch for that with `--accept unchecked-value`.
-        let is_required = effect.moves() || self.context.pack.succession_from(self.kind).is_some();
+        let is_required = effect.changes_path() || self.context.pack.succession_from(self.kind).is_some();
         let only_key_changes = matches!(effect.impact, Impact::Moved);
         let user_vouches = !is_required && self.context.accepts(UNCHECKED_VALUE.id);
         if only_key_changes || Helpers::is_called_in(value_text) || user_vouches {
@@ -382,7 +385,7 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
             && self.keeps_layout_when_piped(node)
         {
             let mut fix = format!("Pipe it through the helper `{}`, which converts it.", helper.name);
-            if effect.moves() {
+            if effect.changes_path() {
                 fix = format!("{} {fix}", effect.advice());
             }
             self.report(effect.finding(Severity::Note, Location::default(), fix), node.start..node.value.end);
@@ -456,13 +459,13 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
     }
 
     fn report(&mut self, finding: Finding, range: Range<usize>) {
-        self.edit.remarks.push(Remark::from(finding).in_code(range));
+        self.edit.remarks.push(Remark::from(finding).at_byte_range(range));
     }
 
     /// The error for text that cannot be edited safely.
     fn cannot_edit(&self, range: Range<usize>, why: &str) -> Box<Remark> {
         let message = format!("This {} is not rewritten: {why}.", self.kind.name);
         let fix = "Make its changes by hand, or write this as a plain `key: value` and run again.";
-        Box::new(Remark::from(TANGLED.finding(Location::default(), message, fix)).in_code(range))
+        Box::new(Remark::from(TANGLED.finding(Location::default(), message, fix)).at_byte_range(range))
     }
 }

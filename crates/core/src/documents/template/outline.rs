@@ -17,7 +17,7 @@ use regex::Regex;
 
 use super::actions::{Action, Actions};
 use super::pipeline;
-use crate::syntax::pattern;
+use crate::syntax::compile_regex;
 
 /// Each byte of an action is replaced by a mask, so that it is not read as YAML and all offsets stay the same.
 /// This one is for an action that prints, and reads as part of a value.
@@ -28,9 +28,9 @@ const BLANK: [char; 5] = [' ', '\t', '\r', '\n', '\u{2}'];
 
 /// A key and its colon. The name is group 1 in double quotes, group 2 in single quotes, and otherwise group 3.
 static KEY: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"^(?:"([^"]*)"|'([^']*)'|([^\s"'\[{][^:]*)):(?:[\s\x01\x02]|$)"#));
+    LazyLock::new(|| compile_regex(r#"^(?:"([^"]*)"|'([^']*)'|([^\s"'\[{][^:]*)):(?:[\s\x01\x02]|$)"#));
 /// A line up to its `#` comment. A `#` in quotes, or directly after other text, starts no comment.
-static BEFORE_COMMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^(?:"[^"]*"|'[^']*'|[^#]|\S#)*"#));
+static BEFORE_COMMENT: LazyLock<Regex> = LazyLock::new(|| compile_regex(r#"^(?:"[^"]*"|'[^']*'|[^#]|\S#)*"#));
 
 pub type NodeId = usize;
 

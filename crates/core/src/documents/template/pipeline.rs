@@ -7,11 +7,11 @@ use regex::Regex;
 
 use super::actions::{Action, Role};
 use super::helpers::{Helper, go_string};
+use crate::syntax::compile_regex;
 use crate::syntax::edit::Splice;
-use crate::syntax::pattern;
 
-static INDENTATION: LazyLock<Regex> = LazyLock::new(|| pattern(r"\s*\|\s*n?indent\s+(\d+)$"));
-static QUOTING: LazyLock<Regex> = LazyLock::new(|| pattern(r"\s*\|\s*s?quote$"));
+static INDENTATION: LazyLock<Regex> = LazyLock::new(|| compile_regex(r"\s*\|\s*n?indent\s+(\d+)$"));
+static QUOTING: LazyLock<Regex> = LazyLock::new(|| compile_regex(r"\s*\|\s*s?quote$"));
 
 /// An `indent` or `nindent` at the end of a pipeline.
 pub struct IndentStep {

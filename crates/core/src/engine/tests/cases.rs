@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{FILE_PACK, PACK};
 use crate::change::Side;
-use crate::engine::{Conversion, Target, convert, convert_write, to_predecessor};
+use crate::engine::{Conversion, Target, convert, convert_write, to_old_kind};
 use crate::findings::Severity;
 use crate::findings::registry;
 
@@ -54,7 +54,7 @@ fn run(case: &Case) -> Conversion {
         Direction::Backward => convert_write(&PACK, &case.input, None, &Target::All(Side::Before)),
         Direction::Predecessor => {
             let succession = PACK.succession_to(PACK.kind_of(&case.input).unwrap()).unwrap();
-            Conversion { object: to_predecessor(&PACK, succession, &case.input), findings: Vec::new() }
+            Conversion { object: to_old_kind(&PACK, succession, &case.input), findings: Vec::new() }
         }
     }
 }
@@ -88,7 +88,8 @@ fn each_rule_and_decision_has_a_case() {
     let covered: Vec<_> =
         cases().into_iter().flat_map(|case| case.findings).map(|finding| finding.rule).collect();
     let rules = FILE_PACK.kinds().flat_map(|kind| FILE_PACK.rules_for(kind)).map(|rule| rule.id.as_str());
-    let of_the_pack = FILE_PACK.decisions().filter(|id| registry::ALL.iter().all(|entry| entry.id != *id));
+    let of_the_pack =
+        FILE_PACK.acceptable_ids().filter(|id| registry::ALL.iter().all(|entry| entry.id != *id));
     for id in rules.chain(of_the_pack) {
         assert!(covered.iter().any(|rule| rule == id), "no case for {id}");
     }

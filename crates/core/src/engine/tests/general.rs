@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::generate::{map_of, seeded};
 use crate::change::Side;
 use crate::engine::{Target, convert, convert_stored, convert_version, convert_write, restore};
-use crate::openapi::Versions;
+use crate::openapi::VersionSchemas;
 use crate::rules::Pack;
 
 const RULES: &str = r#"
@@ -92,8 +92,9 @@ fn old_object(has_secrets: bool) -> impl Strategy<Value = Value> {
 fn in_version(object: &Value, to: Side) -> Value {
     let open = json!({"x-kubernetes-preserve-unknown-fields": true});
     let version = |name| json!({"name": name, "schema": {"openAPIV3Schema": open}});
-    let (kind, _) = VERSIONED.versioned().next().unwrap();
-    let schemas = Versions::read(kind, "v2", &json!({"spec": {"versions": [version("v1"), version("v2")]}}));
+    let (kind, _) = VERSIONED.kinds_with_new_version().next().unwrap();
+    let schemas =
+        VersionSchemas::read(kind, "v2", &json!({"spec": {"versions": [version("v1"), version("v2")]}}));
     convert_version(&VERSIONED, kind, &schemas.unwrap(), object, to).unwrap()
 }
 

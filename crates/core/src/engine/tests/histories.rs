@@ -28,7 +28,7 @@ fn events() -> impl Strategy<Value = Vec<Event>> {
 
 /// The keys in `forProvider` that make up one setting, for each setting that is worth editing.
 fn settings(object: &Value) -> Vec<Vec<String>> {
-    let in_spec = PACK.fields_of(PACK.kind_of(object).unwrap()).filter(|change| !change.old.in_status());
+    let in_spec = PACK.field_changes(PACK.kind_of(object).unwrap()).filter(|change| !change.old.in_status());
     let keys = in_spec.map(|change| {
         let paths = [change.old].into_iter().chain(change.destination().filter(|new| !new.crosses_list()));
         paths.map(|path| path.before_list().leaf().to_owned()).collect()

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::change::Side;
 use crate::engine::convert_version;
-use crate::openapi::Versions;
+use crate::openapi::VersionSchemas;
 use crate::rules::Pack;
 
 const PACK: &str = "
@@ -19,7 +19,7 @@ rules:
 
 fn in_version(object: &Value, to: Side) -> Result<Value, String> {
     let pack = Pack::from_yaml(PACK).unwrap();
-    let (kind, _) = pack.versioned().next().unwrap();
+    let (kind, _) = pack.kinds_with_new_version().next().unwrap();
     let version = |name, fields| {
         let spec = json!({"properties": {"forProvider": {"properties": fields}}});
         json!({"name": name, "schema": {"openAPIV3Schema": {"properties": {"spec": spec}}}})
@@ -28,7 +28,7 @@ fn in_version(object: &Value, to: Side) -> Result<Value, String> {
     let new =
         json!({"site": {}, "seconds": {}, "disks": {"items": {"properties": {"size": {}, "tier": {}}}}});
     let crd = json!({"spec": {"versions": [version("v1", old), version("v2", new)]}});
-    convert_version(&pack, kind, &Versions::read(kind, "v2", &crd).unwrap(), object, to)
+    convert_version(&pack, kind, &VersionSchemas::read(kind, "v2", &crd).unwrap(), object, to)
         .map_err(|error| error.to_string())
 }
 

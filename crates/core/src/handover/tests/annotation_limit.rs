@@ -3,10 +3,12 @@
 use serde_json::{Value, json};
 
 use crate::base::names::PREDECESSOR;
-use crate::base::{EXTERNAL_NAME, LAST_APPLIED, Object, Versioned, Write, annotate, annotation_excess};
+use crate::base::{
+    EXTERNAL_NAME, LAST_APPLIED, Object, Versioned, Write, annotate, annotation_bytes_over_limit,
+};
 use crate::engine::tests::{PACK, object};
 use crate::handover::digests::with_digests;
-use crate::handover::{Actor, Handover, Link, Step, World, add_prune_exemptions, next, successor};
+use crate::handover::{Actor, Handover, HandoverInput, Link, Step, add_prune_exemptions, next, successor};
 
 fn database(key: &str, bytes: usize) -> Value {
     let mut old = object("MySQL", "spec: {forProvider: {engineId: mysql/8}}");
@@ -16,8 +18,8 @@ fn database(key: &str, bytes: usize) -> Value {
     old
 }
 
-fn before_the_upgrade(old: &Value) -> World<'_> {
-    World {
+fn before_the_upgrade(old: &Value) -> HandoverInput<'_> {
+    HandoverInput {
         pack: &PACK,
         succession: PACK.succession_from(PACK.kind_of(old).unwrap()).unwrap(),
         actor: Actor::Migrator,
@@ -25,17 +27,17 @@ fn before_the_upgrade(old: &Value) -> World<'_> {
         successor: None,
         secret: None,
         store: None,
-        published: None,
+        published_secret: None,
         usages: &[],
-        settable: &[],
-        old_settable: &[],
-        old_kind_rules: &[],
+        new_kind_settings: &[],
+        old_kind_settings: &[],
+        admission_rules_for_old_kind: &[],
         helm_revisions: &[],
         earlier_secrets: &[],
-        rivals: &[],
-        upgraded: false,
+        objects_with_same_id: &[],
+        is_provider_upgraded: false,
         crd_terminating: false,
-        overdue: false,
+        observation_timed_out: false,
     }
 }
 
@@ -47,7 +49,7 @@ fn a_long_annotation_is_copied_once_and_sent_again_only_when_it_changes() {
     let desired = successor::desired_state(&world, &mark).unwrap();
     let created = successor::create(&world, desired.clone()).object().clone();
     assert_eq!(created.annotation("notes"), old.annotation("notes"));
-    assert_eq!(annotation_excess(&created, 0), None);
+    assert_eq!(annotation_bytes_over_limit(&created, 0), None);
 
     let link = Link::on(&created).unwrap().unwrap();
     let Some(Write::Patch(_, patch)) =
@@ -81,7 +83,7 @@ fn a_digest_never_changes() {
 fn what_cannot_fit_blocks_before_the_old_object_is_touched() {
     for (key, bytes, kind) in [("notes", 260_400, "MySQLv2"), (LAST_APPLIED, 262_000, "MySQL")] {
         let old = database(key, bytes);
-        assert_eq!(annotation_excess(&old, 0), None);
+        assert_eq!(annotation_bytes_over_limit(&old, 0), None);
         let Step::Blocked(findings) = next(&before_the_upgrade(&old)) else { unreachable!("{key} passes") };
         assert!(findings[0].message.contains(&format!("would not fit on the {kind}:")), "{}", findings[0]);
     }

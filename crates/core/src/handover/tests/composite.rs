@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::model::{Model, composed};
-use crate::admission::{Admission, ClusterCache, FreshReads, Hook, RemovedFields, Subject, decide};
+use crate::admission::{AdmissionContext, ClusterCache, FreshReads, Hook, RemovedFields, Subject, decide};
 use crate::base::Object;
 use crate::engine::tests::{PACK, object};
 use crate::handover::summary;
@@ -15,7 +15,7 @@ pub fn can_create_another(model: &Model, knows_logical_names: bool) -> bool {
         let objects = known.objects.entry(PACK.kind_of(stored).unwrap().clone()).or_default();
         objects.insert(stored.name().to_owned(), summary(stored));
     }
-    let admission = Admission {
+    let admission = AdmissionContext {
         pack: &PACK,
         cache: &known,
         removed_fields: RemovedFields::Reject,

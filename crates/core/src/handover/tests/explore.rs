@@ -15,9 +15,9 @@ use super::model::{Model, Start};
 use super::provider;
 use super::stored::Stored;
 use crate::base::names::ACCEPT;
-use crate::base::{Managed, Object, PAUSED, Write, annotate, annotation_at};
+use crate::base::{Managed, Object, PAUSED, Write, annotate, annotation_location};
 use crate::engine::tests::PACK;
-use crate::handover::{Actor, Move, Step, World, is_handed_over, next};
+use crate::handover::{Actor, HandoverInput, Move, Step, is_handed_over, next};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Safeguard {
@@ -104,7 +104,7 @@ pub fn explore(start: Start, without: Option<Safeguard>) -> Result<Explored, Str
     let mut checked_models = 0;
     while let Some((&state, _)) = reached.get_index(explored.states) {
         for (what, next_state) in search.moves(state) {
-            explored.gives_back |= what == description(&Move::Unclaim);
+            explored.gives_back |= what == description(&Move::RestoreOldObject);
             reached.entry(next_state).or_insert(Arrival { from: explored.states, what });
         }
         while let Some((model, _)) = search.models.get_index(checked_models) {
@@ -301,7 +301,7 @@ impl Search {
             annotate(&mut old, ACCEPT, Some("spec-differs"));
         }
         let sees_secret = actor != Actor::Controller && self.without != Some(Safeguard::SecretMoves);
-        let world = World {
+        let world = HandoverInput {
             pack: &PACK,
             succession: PACK.successions().next().unwrap(),
             actor,
@@ -309,17 +309,17 @@ impl Search {
             successor: self.successors[successor].as_deref(),
             secret: if sees_secret { model.secret.as_deref() } else { None },
             store: None,
-            published: None,
-            settable: &[],
-            old_settable: &[],
-            old_kind_rules: &[],
+            published_secret: None,
+            new_kind_settings: &[],
+            old_kind_settings: &[],
+            admission_rules_for_old_kind: &[],
             helm_revisions: &[],
             earlier_secrets: &[],
             usages: &[],
-            rivals: &[],
-            upgraded: model.upgraded,
+            objects_with_same_id: &[],
+            is_provider_upgraded: model.upgraded,
             crd_terminating: false,
-            overdue,
+            observation_timed_out: overdue,
         };
         let Step::Do(action, mut write) = next(&world) else { return None };
         match (self.without, &mut write) {
@@ -329,7 +329,9 @@ impl Search {
             (Some(Safeguard::FirstObservation), Write::Create(successor)) => {
                 successor["metadata"]["finalizers"] = json!([]);
             }
-            (Some(Safeguard::Pause), Write::Patch(_, patch)) => drop(annotation_at(PAUSED).remove(patch)),
+            (Some(Safeguard::Pause), Write::Patch(_, patch)) => {
+                drop(annotation_location(PAUSED).remove(patch))
+            }
             (Some(Safeguard::Comparison), Write::Patch(read, _)) => annotate(read, ACCEPT, None),
             (Some(Safeguard::SecretKeepsBothOwners), Write::Patch(_, patch))
                 if action == Move::GiveSecret =>

@@ -133,7 +133,7 @@ impl Model {
                 created["metadata"]["uid"] = format!("new-{}", self.successors).into();
                 created
             }
-            (Write::Create(_) | Write::Amend(..), _) | (_, None) => return,
+            (Write::Create(_) | Write::JsonPatch(..), _) | (_, None) => return,
             (_, Some(current)) if conditional && *current != *read => return,
             (Write::Patch(_, patch) | Write::PatchStatus(_, patch), Some(current)) => {
                 let mut current = Value::clone(&current);
@@ -310,7 +310,7 @@ const USERS: [(&str, UserAction); 6] = [
         model.asked.creation |= !model.successor.as_deref().is_some_and(is_active_successor);
         let mut old = manifest("again");
         if let Some(mark) =
-            model.successor.as_ref().and_then(|successor| Handover::relinking(&old, successor))
+            model.successor.as_ref().and_then(|successor| Handover::for_recreated_alias(&old, successor))
         {
             json_patch::merge(&mut old, &mark.patch_for_phase(mark.phase));
         }
@@ -329,7 +329,7 @@ const USERS: [(&str, UserAction); 6] = [
     ("the source goes back to the alias", |model| {
         let old = model.old.clone().filter(|old| !old.is_deleting())?;
         let successor = model.successor.clone()?;
-        let mark = Handover::on(&old).unwrap()?.returning(&successor)?;
+        let mark = Handover::on(&old).unwrap()?.resumed_forwarding(&successor)?;
         model.write(&Write::patch(&old, mark.patch_for_phase(mark.phase)), true);
         model.source_has_switched = false;
         Some(())

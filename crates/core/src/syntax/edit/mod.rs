@@ -21,7 +21,7 @@ use serde_json::Value;
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
 use self::node::AnchorId;
-pub use self::node::{Entry, Form, Key, Layout, Node};
+pub use self::node::{Entry, Key, Layout, Node, NodeKind};
 use self::plan::EntryEdit;
 pub use self::print::{Style, Syntax};
 use self::punctuation::Punctuation;
@@ -84,30 +84,30 @@ impl Editor<'_> {
         if old == new {
             return old_text.to_owned();
         }
-        let new_text = match (&node.form, old, new) {
+        let new_text = match (&node.kind, old, new) {
             // The alias's anchor was edited to this same value, so the alias is still right.
-            (Form::Alias(id), ..) if self.changed_anchors.get(id) == Some(new) => old_text.to_owned(),
+            (NodeKind::Alias(id), ..) if self.changed_anchors.get(id) == Some(new) => old_text.to_owned(),
             // Never expand an alias into a collection. The caller's comparison then rejects the edit.
-            (Form::Alias(_), _, Value::Array(_) | Value::Object(_)) => old_text.to_owned(),
-            (Form::Map(layout, entries), Value::Object(old), Value::Object(new)) => {
+            (NodeKind::Alias(_), _, Value::Array(_) | Value::Object(_)) => old_text.to_owned(),
+            (NodeKind::Map(layout, entries), Value::Object(old), Value::Object(new)) => {
                 let edits = plan::for_map(entries, old, new, |key, value| {
                     self.is_supplied_by_merge_key(entries, key, value)
                 });
                 self.edit_collection(node, *layout, edits)
             }
-            (Form::List(layout, entries), Value::Array(old), Value::Array(new))
+            (NodeKind::List(layout, entries), Value::Array(old), Value::Array(new))
                 if entries.len() == old.len() =>
             {
                 self.edit_collection(node, *layout, plan::for_list(old, new))
             }
             // A map becomes a list of one. For a block, `reindent_block` then lines up the later lines.
-            (Form::Map(layout, _), _, Value::Array(items)) if items.len() == 1 => {
+            (NodeKind::Map(layout, _), _, Value::Array(items)) if items.len() == 1 => {
                 let map = self.edit_value(node, old, &items[0], parent_layout);
                 if *layout == Layout::Block { format!("- {map}") } else { format!("[{map}]") }
             }
             // A list of one becomes its entry. A block list's range includes the comment on its last line, and the
             // entry's value does not, so copy that comment.
-            (Form::List(layout, entries), Value::Array(items), _)
+            (NodeKind::List(layout, entries), Value::Array(items), _)
                 if items.len() == 1 && entries.len() == 1 && !new.is_array() =>
             {
                 let only_entry = &entries[0].value;
@@ -115,10 +115,10 @@ impl Editor<'_> {
                     if *layout == Layout::Block { only_entry.range.end..node.range.end } else { 0..0 };
                 self.edit_value(only_entry, &items[0], new, parent_layout) + &self.text[comment]
             }
-            (Form::Literal, Value::String(old), Value::String(new)) => {
+            (NodeKind::LiteralBlock, Value::String(old), Value::String(new)) => {
                 self.edit_literal_block(old_text, old, new)
             }
-            (_, _, Value::String(new)) => self.style.string_like(old_text, new, parent_layout),
+            (_, _, Value::String(new)) => self.style.string_quoted_like(old_text, new, parent_layout),
             _ => self.style.inline(new),
         };
         if let Some(id) = node.anchor {
@@ -130,8 +130,10 @@ impl Editor<'_> {
 
     /// Whether a `<<` merge key supplies this member, from an anchor that was already edited.
     fn is_supplied_by_merge_key(&self, entries: &[Entry], key: &str, value: &Value) -> bool {
-        let supplies_member = |node: &Node| match node.form {
-            Form::Alias(id) => self.changed_anchors.get(&id).is_some_and(|map| map.get(key) == Some(value)),
+        let supplies_member = |node: &Node| match node.kind {
+            NodeKind::Alias(id) => {
+                self.changed_anchors.get(&id).is_some_and(|map| map.get(key) == Some(value))
+            }
             _ => false,
         };
         // The value of `<<` is one alias, or a list of aliases.
@@ -156,9 +158,9 @@ impl Editor<'_> {
         }
         let text = Punctuation::of(self.text, node, layout, self.style, indent).join(&entries);
         // A block without entries would read as null, so it needs brackets.
-        match node.form {
-            Form::Map(Layout::Block, _) if is_emptied => format!("{{}}{text}"),
-            Form::List(Layout::Block, _) if is_emptied => format!("[]{text}"),
+        match node.kind {
+            NodeKind::Map(Layout::Block, _) if is_emptied => format!("{{}}{text}"),
+            NodeKind::List(Layout::Block, _) if is_emptied => format!("[]{text}"),
             _ => text,
         }
     }
@@ -189,7 +191,7 @@ impl Editor<'_> {
         if let Some(name) = name
             && entry.name() != Some(name)
         {
-            pieces.key = self.style.key_like(&pieces.key, name);
+            pieces.key = self.style.key_quoted_like(&pieces.key, name);
             if let Some(separator) = self.realigned_separator(parent, entry, &pieces.key) {
                 pieces.separator = separator;
             }

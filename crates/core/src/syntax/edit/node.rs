@@ -11,14 +11,14 @@ pub type AnchorId = usize;
 pub struct Node {
     /// A block collection runs to the end of its last line, comment included.
     pub range: Range<usize>,
-    pub form: Form,
+    pub kind: NodeKind,
     pub anchor: Option<AnchorId>,
 }
 
-pub enum Form {
+pub enum NodeKind {
     Scalar,
     /// A YAML `|` block, from its indicator on. Its lines are the string's lines.
-    Literal,
+    LiteralBlock,
     Alias(AnchorId),
     Map(Layout, Vec<Entry>),
     List(Layout, Vec<Entry>),
@@ -48,7 +48,7 @@ pub struct Key {
 impl Entry {
     /// Whether the dashes stand to the right of the key. None unless the value is a block list.
     pub fn indents_list(&self, text: &str) -> Option<bool> {
-        if !matches!(self.value.form, Form::List(Layout::Block, _)) {
+        if !matches!(self.value.kind, NodeKind::List(Layout::Block, _)) {
             return None;
         }
         let key = self.key.as_ref()?;
@@ -68,18 +68,18 @@ impl Entry {
 
 impl Node {
     pub fn entries(&self) -> &[Entry] {
-        match &self.form {
-            Form::Map(_, entries) | Form::List(_, entries) => entries,
+        match &self.kind {
+            NodeKind::Map(_, entries) | NodeKind::List(_, entries) => entries,
             _ => &[],
         }
     }
 
     pub fn is_block(&self) -> bool {
-        matches!(self.form, Form::Map(Layout::Block, _) | Form::List(Layout::Block, _))
+        matches!(self.kind, NodeKind::Map(Layout::Block, _) | NodeKind::List(Layout::Block, _))
     }
 
     /// The range, key included, and the node at `path`. If `path` is not in the text, those of its nearest ancestor.
-    pub fn locate(&self, path: &[Part]) -> (Range<usize>, &Self) {
+    pub fn find_or_nearest_ancestor(&self, path: &[Part]) -> (Range<usize>, &Self) {
         let mut range = self.range.clone();
         let mut node = self;
         for part in path {

@@ -4,7 +4,7 @@
 use serde_json::Value;
 
 use super::node::Layout;
-use crate::base::{is_keyword, join, one_line};
+use crate::base::{is_yaml_keyword, join, one_line};
 
 /// A block list of at least this many maps, none with nested entries, is printed with one `- {...}` line for each.
 const LONG_LIST_ENTRIES: usize = 5;
@@ -97,7 +97,7 @@ impl Style {
     }
 
     /// Prints `text` with the same kind of quotes as `replaced`, the text whose place it takes.
-    pub fn string_like(self, replaced: &str, text: &str, layout: Layout) -> String {
+    pub fn string_quoted_like(self, replaced: &str, text: &str, layout: Layout) -> String {
         match replaced.chars().next() {
             // Single quotes have no escapes for line breaks and the like.
             Some('\'') if one_line(text) == text => format!("'{}'", text.replace('\'', "''")),
@@ -106,10 +106,10 @@ impl Style {
         }
     }
 
-    /// [`Self::string_like`] for a key.
-    pub fn key_like(self, replaced: &str, key: &str) -> String {
+    /// [`Self::string_quoted_like`] for a key.
+    pub fn key_quoted_like(self, replaced: &str, key: &str) -> String {
         if replaced.starts_with(['\'', '"']) {
-            self.string_like(replaced, key, Layout::Bracketed)
+            self.string_quoted_like(replaced, key, Layout::Bracketed)
         } else {
             self.print_key(key)
         }
@@ -157,5 +157,5 @@ fn needs_no_quotes(text: &str, layout: Layout) -> bool {
     let safe_punctuation = if layout == Layout::Block { "-_./[]*" } else { "-_./" };
     has_safe_start
         && text.chars().all(|c| c.is_ascii_alphanumeric() || safe_punctuation.contains(c))
-        && !is_keyword(text)
+        && !is_yaml_keyword(text)
 }

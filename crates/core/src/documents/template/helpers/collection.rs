@@ -105,7 +105,7 @@ impl HelperWriter<'_, '_> {
     fn field_actions(&mut self, change: FieldChange<'_>, key: &str) -> Option<Vec<String>> {
         match change.conversion {
             // A removed field that may be deleted without asking the user.
-            ValueConversion::Discard(discard) if !discard.asks => Some(vec![unset_action(key)]),
+            ValueConversion::Discard(discard) if !discard.needs_acceptance => Some(vec![unset_action(key)]),
             ValueConversion::Reshape(reshape) => {
                 Some(self.reshape_actions(change.old, &reshape.shape, key, reshape.becomes))
             }

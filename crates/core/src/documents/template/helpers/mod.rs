@@ -141,7 +141,7 @@ impl<'a> HelperWriter<'_, 'a> {
     /// The field changes that helpers apply: those outside `status` that convert an existing value.
     fn applicable_changes(&self) -> impl Iterator<Item = FieldChange<'a>> + use<'a> {
         // Skip rules from earlier releases (`since`): most users never had those forms.
-        self.context.pack.fields_of(self.kind).filter(|change| {
+        self.context.pack.field_changes(self.kind).filter(|change| {
             !change.old.in_status()
                 && change.rule.since.is_none()
                 && change.conversion.converter().reads_value()
@@ -150,8 +150,9 @@ impl<'a> HelperWriter<'_, 'a> {
 
     /// A helper's name, such as `linode-migrate.mysql.updates`. `forProvider` and `initProvider` share their helpers.
     fn helper_name(&self, field: &FieldPath) -> String {
-        let below_section =
-            [Section::Desired, Section::Initial].iter().find_map(|section| field.below(&section.path()));
+        let below_section = [Section::ForProvider, Section::InitProvider]
+            .iter()
+            .find_map(|section| field.below(&section.path()));
         let path = below_section.as_ref().unwrap_or(field).to_string().replace("[]", ".entry");
         format!("{HELPER_PREFIX}{}.{path}", self.kind.name.to_lowercase())
     }
@@ -177,7 +178,8 @@ fn to_actions<const N: usize>(texts: [&str; N]) -> Vec<String> {
 /// value taken from `$value`. A sensitive field's value is not shown.
 fn fail_if(condition: &str, field: &FieldPath, problem: &str, fix: &str) -> Vec<String> {
     let start = go_string(&format!("{}: ", field.leaf()));
-    let value = if is_sensitive_at(&field.fixed_prefix()) { r#""its value""# } else { "(quote $value)" };
+    let value =
+        if is_sensitive_at(&field.location_before_list()) { r#""its value""# } else { "(quote $value)" };
     let end = go_string(&format!(" {problem}. {fix}"));
     to_actions([&format!("if {condition}"), &format!("fail (print {start} {value} {end})"), "end"])
 }

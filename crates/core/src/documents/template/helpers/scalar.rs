@@ -10,8 +10,8 @@
 //! ```
 
 use super::{Helper, HelperWriter, INPUT_AS_TEXT, fail_if, go_string, to_actions};
-use crate::base::{FieldPath, inline_str};
-use crate::change::values::{Check, Decision, Lookup, Member, MemberType, Rewrite, Shape, Stops};
+use crate::base::{FieldPath, escaped_scalar};
+use crate::change::values::{Check, Decision, FailsOn, Lookup, Member, MemberType, Rewrite, Shape};
 use crate::change::{FieldChange, ValueConversion};
 use crate::documents::effect;
 
@@ -24,7 +24,7 @@ impl HelperWriter<'_, '_> {
                 ValueConversion::Lookup(lookup) => actions.extend(self.lookup_actions(change, lookup)?),
                 ValueConversion::Rewrite(rewrite) => actions.extend(rewrite_actions(field, rewrite)),
                 // Values that match the pattern are refused. `instead` is the advice for the user.
-                ValueConversion::Check(Check { stops: Stops::Matching(pattern), instead }) => {
+                ValueConversion::Check(Check { stops: FailsOn::Matching(pattern), instead }) => {
                     let condition = format!("regexMatch {} $value", go_string(pattern.0.as_str()));
                     let problem = format!("cannot stay: {}", change.rule.why);
                     actions.extend(fail_if(&condition, field, &problem, instead));
@@ -39,7 +39,7 @@ impl HelperWriter<'_, '_> {
     /// stays, and any other fails the rendering. `None` if a helper cannot print the new values.
     fn lookup_actions(&self, change: FieldChange<'_>, lookup: &Lookup) -> Option<Vec<String>> {
         // The helper prints values unquoted, so give up if any new value needs quotes.
-        if lookup.table.values().any(|new| inline_str(new) != *new) {
+        if lookup.table.values().any(|new| escaped_scalar(new) != *new) {
             return None;
         }
         let new_key = change.new?.leaf();
@@ -71,7 +71,7 @@ impl HelperWriter<'_, '_> {
         actions.extend(word_actions(member));
 
         let is_number = member.value_type == MemberType::Number;
-        let fix = format!("Write {}.", effect::describe(member));
+        let fix = format!("Write {}.", effect::describe_allowed_values(member));
         if is_number {
             actions.extend(fail_if(&invalid_number_condition(member), &field, "is not allowed", &fix));
             actions.push("$value = atoi $value | toString".to_owned());

@@ -4,13 +4,13 @@ use linode_migrate_core::base::one_line;
 use serde::Serialize;
 
 #[derive(Clone, Default, Serialize)]
-pub struct Place {
+pub struct ClusterAddress {
     /// None inside a Pod.
     pub context: Option<String>,
     pub server: Option<String>,
 }
 
-impl std::fmt::Display for Place {
+impl std::fmt::Display for ClusterAddress {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let parts: Vec<_> =
             [&self.context, &self.server].into_iter().flatten().map(|part| one_line(part)).collect();
