@@ -64,7 +64,7 @@ pub fn deliver(cluster: &ControlPlane, deliveries: &[(Tool, Value)]) -> BTreeMap
                 return with_kubectl(verb, manifest.clone());
             }
             Tool::Synced(sync @ Sync::ArgoCd) => sync.prune_first(cluster, manifest).map(|()| {
-                with_kubectl("apply --field-manager=argocd-controller", sync.with_tracking(manifest))
+                with_kubectl("apply --field-manager=argocd-controller", sync.with_tracking(manifest));
             }),
             Tool::Synced(sync) => sync.run(cluster, manifest),
             Tool::Helm(apply) => {

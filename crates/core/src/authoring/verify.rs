@@ -42,7 +42,7 @@ enum ProblemKind {
 #[derive(PartialEq, Eq, Hash, Serialize)]
 struct Problem {
     #[serde(rename = "problem")]
-    problem_kind: ProblemKind,
+    kind: ProblemKind,
     crd: String,
     message: String,
 }
@@ -251,7 +251,7 @@ impl Verification {
     }
 
     fn add_problem(&mut self, problem_kind: ProblemKind, crd: &str, message: String) {
-        self.problems.insert(Problem { problem_kind, crd: crd.to_owned(), message });
+        self.problems.insert(Problem { kind: problem_kind, crd: crd.to_owned(), message });
     }
 
     /// Checks that the kind's rules match its schemas, and that generated objects of the kind convert.

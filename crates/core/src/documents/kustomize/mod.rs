@@ -39,7 +39,7 @@ pub fn plan(
 ) -> Vec<PlannedFile> {
     let parsed_files = ParsedFiles::on(disk);
     let steps = Simulation::build(context, &parsed_files, roots);
-    let all_step_edits = steps.iter().map(|step| match &step.step_type {
+    let all_step_edits = steps.iter().map(|step| match &step.kind {
         StepType::Patch(body) => patch::convert(context, step, body),
         StepType::Replacement => replacement::convert(context, step),
         StepType::FieldSpecOrVar => replacement::convert_field_spec_or_var(context, step),

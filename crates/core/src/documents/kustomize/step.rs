@@ -64,7 +64,7 @@ pub struct Step {
     pub location: FileLocation,
     /// The step's value in the file, before conversion.
     pub old_value: Value,
-    pub step_type: StepType,
+    pub kind: StepType,
     pub visibility: Visibility,
     /// The resources that the step may select, from every tree that includes the step.
     pub candidates: Vec<Candidate>,

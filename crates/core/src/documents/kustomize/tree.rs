@@ -264,7 +264,7 @@ impl<'t, 'a> Simulation<'t, 'a> {
         let step = self.steps.entry(location.clone()).or_insert_with(|| Step {
             location,
             old_value: old_value.clone(),
-            step_type: make_type(),
+            kind: make_type(),
             visibility: Visibility::All,
             candidates: Vec::new(),
         });

@@ -330,7 +330,7 @@ impl Search {
                 successor["metadata"]["finalizers"] = json!([]);
             }
             (Some(Safeguard::Pause), Write::Patch(_, patch)) => {
-                drop(annotation_location(PAUSED).remove(patch))
+                drop(annotation_location(PAUSED).remove(patch));
             }
             (Some(Safeguard::Comparison), Write::Patch(read, _)) => annotate(read, ACCEPT, None),
             (Some(Safeguard::SecretKeepsBothOwners), Write::Patch(_, patch))
