@@ -1,5 +1,6 @@
 //! A small blocking Kubernetes client, with which tests set up and inspect a cluster. What a user would do goes through
-//! kubectl instead. The methods that return no `Result` panic if the request fails.
+//! kubectl instead. The methods that return no `Result` panic if the request fails, except that on a 404 `find`
+//! returns `None` and `until` polls on.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -34,7 +35,6 @@ impl Failure {
         self.code() == Some(404)
     }
 
-    /// Whether the message has that text.
     pub fn contains(&self, text: &str) -> bool {
         self.to_string().contains(text)
     }

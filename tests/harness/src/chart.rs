@@ -25,7 +25,7 @@ pub const SERVICE_HOST: &str = "linode-migrate.linode-migrate.svc";
 const NAME: &str = "linode-migrate";
 
 /// Makes the command that runs a container, from the Pod's spec and the path of its kubeconfig.
-type Runtime = Box<dyn Fn(&Value, &Path) -> Command + Send>;
+type ContainerRuntime = Box<dyn Fn(&Value, &Path) -> Command + Send>;
 
 pub struct Pod {
     pub process: Process,
@@ -56,7 +56,7 @@ pub struct Release {
     /// If set, Pods that start from now on reach the API server through this NAT.
     pub nat: Mutex<Option<Nat>>,
     /// If set, containers that start from now on are run by this, and not as our own binary.
-    pub runtime: Mutex<Option<Runtime>>,
+    pub runtime: Mutex<Option<ContainerRuntime>>,
     /// The Pod template that the running Pods were started from.
     template: Mutex<Value>,
     service: Service,
@@ -137,14 +137,14 @@ impl Release {
     /// Makes the running Pods match the Deployment, and waits until the webhook has taken effect.
     pub fn roll_out(&self) {
         let spec = &self.cluster.api.get("Deployment", NAME)["spec"];
-        let running_template =
-            std::mem::replace(&mut *self.template.lock().unwrap(), spec["template"].clone());
-        let outdated_count =
-            if running_template == spec["template"] { 0 } else { self.pods.lock().unwrap().len() };
-        while json!(self.pods.lock().unwrap().len() - outdated_count) != spec["replicas"] {
+        let old_template = std::mem::replace(&mut *self.template.lock().unwrap(), spec["template"].clone());
+        let pod_count = || self.pods.lock().unwrap().len();
+        let outdated_count = if old_template == spec["template"] { 0 } else { pod_count() };
+        // As in a rolling update, the new Pods start before the outdated ones stop.
+        while json!(pod_count() - outdated_count) != spec["replicas"] {
             self.start_pod();
         }
-        // The outdated Pods are the first in the list.
+        // `start_pod` appends, so the outdated Pods are the first in the list.
         for _ in 0..outdated_count {
             self.stop_pod(0);
         }
@@ -185,20 +185,15 @@ impl Release {
         let template = &self.cluster.api.get("Deployment", NAME)["spec"]["template"];
         let number = self.next_pod_number.fetch_add(1, Ordering::Relaxed);
         let address = self.service.pod_address().unwrap_or(self.cluster.address(Role::Pod(number)).into());
-        let port = |index: usize| {
-            SocketAddr::from((
-                address,
-                serde_json::from_value(
-                    template["spec"]["containers"][0]["ports"][index]["containerPort"].clone(),
-                )
-                .unwrap(),
-            ))
+        let container_port = |index: usize| {
+            let port = &template["spec"]["containers"][0]["ports"][index]["containerPort"];
+            SocketAddr::new(address, serde_json::from_value(port.clone()).unwrap())
         };
         let process = Process::spawn(
             &mut self.container_command(template, address),
             self.cluster.dir().join(format!("pod-{number}.log")),
         );
-        Pod { process, https: port(0), health: port(1) }
+        Pod { process, https: container_port(0), health: container_port(1) }
     }
 
     /// Stops a Pod as an eviction does: SIGTERM first, and its endpoint is removed a moment later. Asserts exit code 0.
@@ -255,7 +250,7 @@ impl Release {
         self.pods.lock().unwrap().iter().map(|pod| pod.process.log()).collect()
     }
 
-    /// Turns the Job on with these further values, and runs its Pod to the end.
+    /// Turns on the chart's migrator Job with these further values, and runs its Pod to the end.
     pub fn run_job(&self, values: &str) -> Output {
         self.upgrade(&format!("--set migrator.enabled=true {values}"));
         self.run_job_again()
@@ -278,34 +273,41 @@ impl Release {
 
     /// The command that runs a Pod template's container, with `address` as the Pod's IP.
     fn container_command(&self, template: &Value, address: IpAddr) -> Command {
-        // A dry run of the Pod, so that the test fails if it violates the namespace's Pod Security level.
-        let pod = json!({"metadata": {"name": "pod"}, "spec": template["spec"]});
-        self.cluster.api.send("POST", &format!("{}?dryRun=All", url("Pod")), Some(&pod)).unwrap();
-
-        let container = &template["spec"]["containers"][0];
-        let mut args: Vec<String> = serde_json::from_value(container["args"].clone()).unwrap();
-        let account = template["spec"]["serviceAccountName"].as_str().unwrap();
-        let kubeconfig = self.cluster.kubeconfig_of(NAMESPACE, account);
+        let pod_spec = &template["spec"];
+        self.assert_passes_pod_security(pod_spec);
+        let kubeconfig =
+            self.cluster.kubeconfig_of(NAMESPACE, pod_spec["serviceAccountName"].as_str().unwrap());
         if let Some(nat) = &*self.nat.lock().unwrap() {
             nat.reroute(&kubeconfig);
         }
         let mut command = self.cluster.command(binary());
         command.env("KUBECONFIG", &kubeconfig);
         if let Some(runtime) = &*self.runtime.lock().unwrap() {
-            command = runtime(&template["spec"], &kubeconfig);
+            command = runtime(pod_spec, &kubeconfig);
         }
-        // The only variable supported is the Pod's IP. Expand `$(NAME)` in the arguments, as the kubelet does.
-        for variable in container["env"].as_array().into_iter().flatten() {
-            assert_eq!(variable["valueFrom"]["fieldRef"]["fieldPath"], "status.podIP");
-            let name = variable["name"].as_str().unwrap();
-            command.env(name, address.to_string());
-            for arg in &mut args {
-                *arg = arg.replace(&format!("$({name})"), &address.to_string());
-            }
-        }
-        command.args(args);
+        add_env_and_args(&mut command, &pod_spec["containers"][0], address);
         command
     }
+
+    /// Creates the Pod as a dry run, which fails if it violates the namespace's Pod Security level.
+    fn assert_passes_pod_security(&self, pod_spec: &Value) {
+        let pod = json!({"metadata": {"name": "pod"}, "spec": pod_spec});
+        self.cluster.api.send("POST", &format!("{}?dryRun=All", url("Pod")), Some(&pod)).unwrap();
+    }
+}
+
+/// Expands `$(NAME)` in the arguments, as the kubelet does. The only variable supported is the Pod's IP.
+fn add_env_and_args(command: &mut Command, container: &Value, pod_ip: IpAddr) {
+    let mut args: Vec<String> = serde_json::from_value(container["args"].clone()).unwrap();
+    for variable in container["env"].as_array().into_iter().flatten() {
+        assert_eq!(variable["valueFrom"]["fieldRef"]["fieldPath"], "status.podIP");
+        let name = variable["name"].as_str().unwrap();
+        command.env(name, pod_ip.to_string());
+        for arg in &mut args {
+            *arg = arg.replace(&format!("$({name})"), &pod_ip.to_string());
+        }
+    }
+    command.args(args);
 }
 
 impl Drop for Release {

@@ -19,6 +19,8 @@ const CLAIM_PORT: u16 = 16440;
 const ETCD_PORT: u16 = 16441;
 const PEER_PORT: u16 = 16442;
 const API_PORT: u16 = 16443;
+/// The values of N in 127.N.0.0/16. Their count limits how many clusters can run at once.
+const SECOND_OCTETS: std::ops::Range<u8> = 77..200;
 
 /// The path of etcd, kubectl, Helm or a Kubernetes server. The first call installs them if they are missing.
 pub fn program(name: &str) -> PathBuf {
@@ -29,6 +31,7 @@ pub fn program(name: &str) -> PathBuf {
     DIRECTORY.join(name)
 }
 
+/// The fields drop in this order, so the processes end before `host` gives up their addresses and their folder.
 pub struct ControlPlane {
     pub api: Api,
     garbage_collector: Mutex<Option<Process>>,
@@ -59,7 +62,7 @@ struct Host {
 
 /// Claims the first /16 that no other control plane has. The claim lasts until the listener is dropped.
 fn claim_range() -> TcpListener {
-    for second_octet in 77..200 {
+    for second_octet in SECOND_OCTETS {
         let address = Ipv4Addr::new(127, second_octet, 0, 1);
         let Ok(claim) = TcpListener::bind((address, CLAIM_PORT)) else { continue };
         // The servers of a killed test can outlive its claim.
@@ -68,6 +71,11 @@ fn claim_range() -> TcpListener {
         }
     }
     panic!("every loopback range is taken")
+}
+
+/// The admin's token must be random, because other users of the machine can reach loopback. `RandomState` is seeded so.
+fn random_token(dir: &Path) -> String {
+    format!("{:x}", RandomState::new().hash_one(dir))
 }
 
 impl Host {
@@ -80,6 +88,23 @@ impl Host {
             Role::Helper => (3, 1),
         };
         Ipv4Addr::new(127, claimed.octets()[1], subnet, host)
+    }
+
+    fn start_etcd(&self) -> Process {
+        let address = self.address(Role::Server);
+        let dir = self.dir.path();
+        let client = format!("http://{address}:{ETCD_PORT}");
+        let peer = format!("http://{address}:{PEER_PORT}");
+        let mut command = Command::new(program("etcd"));
+        command.env_clear().current_dir(dir).args([
+            format!("--listen-client-urls={client}"),
+            format!("--advertise-client-urls={client}"),
+            format!("--listen-peer-urls={peer}"),
+            format!("--initial-advertise-peer-urls={peer}"),
+            format!("--initial-cluster=default={peer}"),
+            "--unsafe-no-fsync".to_owned(),
+        ]);
+        Process::spawn(&mut command, dir.join("etcd.log"))
     }
 
     fn start_server(&self) -> Process {
@@ -140,23 +165,11 @@ impl ControlPlane {
         let identity = rcgen::generate_simple_self_signed([address.to_string()]).unwrap();
         fs::write(dir.join("server.crt"), identity.cert.pem()).unwrap();
         fs::write(dir.join("server.key"), identity.signing_key.serialize_pem()).unwrap();
-        // The admin's token is random, because other users of the machine can reach loopback.
-        let token = format!("{:x}", RandomState::new().hash_one(dir));
+        let token = random_token(dir);
         fs::write(dir.join("tokens.csv"), format!("{token},admin,admin,system:masters\n")).unwrap();
 
-        let client = format!("http://{address}:{ETCD_PORT}");
-        let peer = format!("http://{address}:{PEER_PORT}");
-        let mut etcd = Command::new(program("etcd"));
-        etcd.env_clear().current_dir(dir).args([
-            format!("--listen-client-urls={client}"),
-            format!("--advertise-client-urls={client}"),
-            format!("--listen-peer-urls={peer}"),
-            format!("--initial-advertise-peer-urls={peer}"),
-            format!("--initial-cluster=default={peer}"),
-            "--unsafe-no-fsync".to_owned(),
-        ]);
         let cluster = Self {
-            _etcd: Process::spawn(&mut etcd, dir.join("etcd.log")),
+            _etcd: host.start_etcd(),
             server: Mutex::new(Some(host.start_server())),
             api: Api::connect(&host.write_kubeconfig_for("default", "admin", &token)),
             garbage_collector: Mutex::default(),

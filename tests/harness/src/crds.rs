@@ -16,7 +16,8 @@ use std::sync::LazyLock;
 
 use serde_json::{Map, Value, json};
 
-use super::{ControlPlane, until, url, yaml};
+use super::api::Failure;
+use super::{Api, ControlPlane, until, url, yaml};
 
 /// Which release of the provider: before or after the upgrade.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,10 +93,12 @@ fn load(side: Side) -> Vec<Value> {
         .collect()
 }
 
-/// The CRD with plain objects in place of its lists of one.
+/// The CRD with plain objects in place of its lists of one: `updates: [{..}]` becomes `updates: {..}`.
 fn with_plain_objects(crd: &Value) -> Value {
     let mut crd = crd.clone();
-    if ["MySQLv2", "PostgreSQLv2", "IP"].iter().all(|kind| crd["metadata"]["name"] != name(kind)) {
+    let has_lists_of_one =
+        ["MySQLv2", "PostgreSQLv2", "IP"].iter().any(|kind| crd["metadata"]["name"] == name(kind));
+    if !has_lists_of_one {
         return crd;
     }
     let root = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"];
@@ -121,36 +124,41 @@ pub fn install(cluster: &ControlPlane, side: Side) {
 /// answer as the real update. It deletes none. Returns once all are served.
 pub fn create_or_replace<'a>(cluster: &ControlPlane, crds: impl IntoIterator<Item = &'a Value>) {
     let api = cluster.api.as_manager("crossplane");
-    let collection = url("CustomResourceDefinition");
     let crds: Vec<_> = crds.into_iter().collect();
     for crd in &crds {
-        let name = crd["metadata"]["name"].as_str().unwrap();
-        let mut desired = (*crd).clone();
         until("a CRD is written", || {
-            let written = match api.find("CustomResourceDefinition", name) {
-                None => api.send("POST", &collection, Some(&desired)),
-                Some(current) => {
-                    desired["metadata"]["resourceVersion"] = current["metadata"]["resourceVersion"].clone();
-                    let checked = api.send("PUT", &format!("{collection}/{name}?dryRun=All"), Some(&desired));
-                    checked
-                        .and_then(|checked| api.send("PUT", &format!("{collection}/{name}"), Some(&checked)))
-                }
-            };
-            written.inspect_err(|error| assert!(error.code() == Some(409), "{error}")).is_ok()
+            // A conflict is retried. Any other error fails the test.
+            write_crd(&api, crd).inspect_err(|error| assert!(error.code() == Some(409), "{error}")).is_ok()
         });
     }
-    for spec in crds.iter().map(|crd| &crd["spec"]) {
-        let text = |value: &Value| value.as_str().unwrap().to_owned();
-        let group = format!("/apis/{}/{}", text(&spec["group"]), text(&spec["versions"][0]["name"]));
-        let listed = |found: Value| {
-            found["resources"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .any(|resource| resource["name"] == spec["names"]["plural"])
-        };
-        until("a CRD is served", || api.send("GET", &group, None).is_ok_and(listed));
+    for crd in crds {
+        until("a CRD is served", || is_served(&api, crd));
     }
+}
+
+fn write_crd(api: &Api, crd: &Value) -> Result<Value, Failure> {
+    let collection = url("CustomResourceDefinition");
+    let name = crd["metadata"]["name"].as_str().unwrap();
+    let Some(current) = api.find("CustomResourceDefinition", name) else {
+        return api.send("POST", &collection, Some(crd));
+    };
+    let mut desired = crd.clone();
+    desired["metadata"]["resourceVersion"] = current["metadata"]["resourceVersion"].clone();
+    let dry_run_answer = api.send("PUT", &format!("{collection}/{name}?dryRun=All"), Some(&desired))?;
+    api.send("PUT", &format!("{collection}/{name}"), Some(&dry_run_answer))
+}
+
+/// Whether API discovery lists the CRD's resource.
+fn is_served(api: &Api, crd: &Value) -> bool {
+    let spec = &crd["spec"];
+    let group = spec["group"].as_str().unwrap();
+    let version = spec["versions"][0]["name"].as_str().unwrap();
+    let Ok(discovery) = api.send("GET", &format!("/apis/{group}/{version}"), None) else { return false };
+    discovery["resources"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .any(|resource| resource["name"] == spec["names"]["plural"])
 }
 
 /// A CRD that takes anything, for Crossplane's own kinds and for composites.
@@ -178,22 +186,36 @@ fn crd_with_schema(kind: &str, schema: &Value) -> Value {
 
 /// Builds a managed resource's CRD from its sketch, with Crossplane's own fields, defaults and "is required" rules.
 fn from_sketch(sketch: &Value, side: Side) -> Value {
-    let fields_on_side = |sketch: &Value| -> Map<_, _> {
-        ["both", side.word()]
-            .iter()
-            .filter_map(|key| sketch[key].as_object())
-            .flatten()
-            .map(|(k, v)| (k.clone(), v.clone()))
-            .collect()
-    };
-    let spec_fields = fields_on_side(sketch);
-    let mut observed = fields_on_side(&sketch["observed"]);
-    observed.extend(spec_fields.clone().into_iter().chain([("id".to_owned(), "string".into())]));
+    let mut schema = schema_of(&managed_resource_sketch(sketch, side));
+    schema["required"] = json!(["spec"]);
+    let spec = &mut schema["properties"]["spec"];
+    if sketch["group"] == "database" {
+        for section in ["forProvider", "initProvider"] {
+            spec["properties"][section]["properties"]["allowList"]["x-kubernetes-list-type"] = "set".into();
+        }
+    }
+    let defaults = json!({
+        "deletionPolicy": {"default": "Delete"},
+        "managementPolicies": {"default": ["*"]},
+        "publishConnectionDetailsTo": {"properties": {"configRef": {"default": {"name": "default"}}}},
+    });
+    let rules =
+        required_fields(sketch, side).map(|fields| fields.iter().map(rule_requiring).collect::<Value>());
+    json_patch::merge(spec, &json!({"properties": defaults, "x-kubernetes-validations": rules}));
+    crd_with_schema(sketch["kind"].as_str().unwrap(), &schema)
+}
+
+/// The whole object in a sketch's short notation: the kind's own fields among those that Crossplane adds.
+fn managed_resource_sketch(sketch: &Value, side: Side) -> Value {
+    let spec_fields = fields_on_side(sketch, side);
+    let mut observed = fields_on_side(&sketch["observed"], side);
+    observed.extend(spec_fields.clone());
+    observed.insert("id".to_owned(), "string".into());
     let condition = json!({
         "type": "string", "status": "string", "reason": "string", "message": "string",
         "lastTransitionTime": "string", "observedGeneration": "integer",
     });
-    let mut schema = schema_of(&json!({
+    json!({
         "spec": {
             "forProvider": spec_fields, "initProvider": spec_fields,
             "deletionPolicy": "string", "managementPolicies": ["string"],
@@ -204,32 +226,24 @@ fn from_sketch(sketch: &Value, side: Side) -> Value {
             },
         },
         "status": {"atProvider": observed, "conditions": [condition]},
-    }));
-    if sketch["group"] == "database" {
-        for section in ["forProvider", "initProvider"] {
-            schema["properties"]["spec"]["properties"][section]["properties"]["allowList"]["x-kubernetes-list-type"] =
-                "set".into();
-        }
-    }
-    let is_required_only_after = side == Side::After && sketch["required"].is_null();
-    let required = sketch[if is_required_only_after { "requiredAfter" } else { "required" }].as_array();
-    let rule = |field: &Value| {
-        let field = field.as_str().unwrap();
-        let rule = format!("self.managementPolicies == ['Observe'] || has(self.forProvider.{field})");
-        json!({"rule": rule, "message": format!("spec.forProvider.{field} is a required parameter")})
-    };
-    let defaults = json!({
-        "deletionPolicy": {"default": "Delete"},
-        "managementPolicies": {"default": ["*"]},
-        "publishConnectionDetailsTo": {"properties": {"configRef": {"default": {"name": "default"}}}},
-    });
-    let rules = required.map(|fields| fields.iter().map(rule).collect::<Value>());
-    json_patch::merge(
-        &mut schema["properties"]["spec"],
-        &json!({"properties": defaults, "x-kubernetes-validations": rules}),
-    );
-    schema["required"] = json!(["spec"]);
-    crd_with_schema(sketch["kind"].as_str().unwrap(), &schema)
+    })
+}
+
+fn fields_on_side(sketch: &Value, side: Side) -> Map<String, Value> {
+    ["both", side.word()].iter().filter_map(|key| sketch[key].as_object()).flat_map(Map::clone).collect()
+}
+
+/// `required` holds on both sides. A sketch without it may have `requiredAfter`.
+fn required_fields(sketch: &Value, side: Side) -> Option<&Vec<Value>> {
+    let key = if side == Side::After && sketch["required"].is_null() { "requiredAfter" } else { "required" };
+    sketch[key].as_array()
+}
+
+/// The CEL rule that requires `field` in `forProvider`, unless the object is only observed.
+fn rule_requiring(field: &Value) -> Value {
+    let field = field.as_str().unwrap();
+    let rule = format!("self.managementPolicies == ['Observe'] || has(self.forProvider.{field})");
+    json!({"rule": rule, "message": format!("spec.forProvider.{field} is a required parameter")})
 }
 
 /// Expands a sketch's short notation: a list, an object, the word `map` for a map of strings, or a scalar type's name.

@@ -65,36 +65,17 @@ impl Sync {
 
     pub fn apply(self, cluster: &ControlPlane, manifest: &Value) -> Result<(), String> {
         let api = &cluster.api;
-        let mut sent = self.with_tracking(manifest);
-        let live = api.send("GET", &path(&sent), None).ok();
-        let answer = match (self, live) {
-            (Self::Flux, live) => {
-                let apply = |query| {
-                    api.as_manager("kustomize-controller").send("APPLY", &(path(&sent) + query), Some(&sent))
-                };
-                let compared = |object: &Value| {
-                    json!([object["metadata"]["labels"], object["metadata"]["annotations"], object["spec"]])
-                };
-                apply("?dryRun=All").and_then(|preview| match live {
-                    Some(live) if compared(&live) == compared(&preview) => Ok(live),
-                    _ => apply(""),
-                })
-            }
-            (Self::ArgoCdReplacing, Some(live)) => {
-                sent["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
-                api.as_manager("argocd-application-controller").send("PUT", &path(&sent), Some(&sent))
-            }
-            (Self::ArgoCdReplacing, None) => api.as_manager("argocd-application-controller").send(
-                "POST",
-                &url(text(&sent["kind"])),
-                Some(&sent),
-            ),
-            (Self::ArgoCd | Self::ArgoCdPruningLast, _) => {
-                let output = cluster.apply("--field-manager=argocd-controller", &sent);
+        let tracked = self.with_tracking(manifest);
+        let live = api.send("GET", &path(&tracked), None).ok();
+        let answer = match self {
+            Self::ArgoCd | Self::ArgoCdPruningLast => {
+                let output = cluster.apply("--field-manager=argocd-controller", &tracked);
                 return if output.code == 0 { Ok(()) } else { Err(output.stderr) };
             }
+            Self::ArgoCdReplacing => replace_or_create(api, tracked, live.as_ref()),
+            Self::Flux => apply_if_different(api, &tracked, live.as_ref()),
         };
-        answer.map(drop).map_err(|failure| failure.to_string())
+        answer.map_err(|failure| failure.to_string())
     }
 
     /// Prunes the object of the other kind that has the manifest's name, if the tool tracks it and it is not exempt.
@@ -107,6 +88,30 @@ impl Sync {
         }
         Ok(())
     }
+}
+
+fn replace_or_create(api: &Api, mut manifest: Value, live: Option<&Value>) -> Result<(), Failure> {
+    let api = api.as_manager("argocd-application-controller");
+    if let Some(live) = live {
+        manifest["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
+        api.send("PUT", &path(&manifest), Some(&manifest))?;
+    } else {
+        api.send("POST", &url(text(&manifest["kind"])), Some(&manifest))?;
+    }
+    Ok(())
+}
+
+/// Flux's server-side apply, which it skips if a dry run changes no label, no annotation and nothing in `spec`.
+fn apply_if_different(api: &Api, manifest: &Value, live: Option<&Value>) -> Result<(), Failure> {
+    let api = api.as_manager("kustomize-controller");
+    let preview = api.send("APPLY", &(path(manifest) + "?dryRun=All"), Some(manifest))?;
+    let compared_parts = |object: &Value| {
+        json!([object["metadata"]["labels"], object["metadata"]["annotations"], object["spec"]])
+    };
+    if live.is_none_or(|live| compared_parts(live) != compared_parts(&preview)) {
+        api.send("APPLY", &path(manifest), Some(manifest))?;
+    }
+    Ok(())
 }
 
 /// Whether the object has Argo CD's or Flux's tracking metadata.

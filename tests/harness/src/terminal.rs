@@ -72,22 +72,22 @@ impl Terminal {
         let release = self.release.get_or_insert_with(|| Release::installed(&self.cluster));
         if deployment["status"]["observedGeneration"] != deployment["metadata"]["generation"] {
             release.roll_out();
-            report_replica_set(api, &deployment);
-            report_deployment_ready(api, &deployment);
+            create_ready_replica_set(api, &deployment);
+            mark_deployment_ready(api, &deployment);
         }
         for job in api.list("Job") {
             let is_new =
                 job["status"]["startTime"].is_null() && job["metadata"]["deletionTimestamp"].is_null();
             if is_new {
                 let output = release.run_pod_of(&job);
-                report_job_ended(api, &job, output.code);
+                mark_job_ended(api, &job, output.code);
                 self.jobs.push(output);
             }
         }
     }
 }
 
-fn report_deployment_ready(api: &Api, deployment: &Value) {
+fn mark_deployment_ready(api: &Api, deployment: &Value) {
     let replicas = &deployment["spec"]["replicas"];
     let conditions = json!([
         {"type": "Available", "status": "True"},
@@ -100,7 +100,7 @@ fn report_deployment_ready(api: &Api, deployment: &Value) {
     api.patch("Deployment", &format!("{NAME}/status"), &json!({"status": status}));
 }
 
-fn report_job_ended(api: &Api, job: &Value, exit_code: i32) {
+fn mark_job_ended(api: &Api, job: &Value, exit_code: i32) {
     let time = "2026-01-01T00:00:00Z";
     let true_condition = |name: &str| json!({"type": name, "status": "True", "lastTransitionTime": time});
     let status = if exit_code == 0 {
@@ -115,7 +115,7 @@ fn report_job_ended(api: &Api, job: &Value, exit_code: i32) {
 }
 
 /// Creates the Deployment's `ReplicaSet`, with all Pods ready. Helm 3's `--wait` reads that, and not the Deployment.
-fn report_replica_set(api: &Api, deployment: &Value) {
+fn create_ready_replica_set(api: &Api, deployment: &Value) {
     let metadata = &deployment["metadata"];
     let spec = &deployment["spec"];
     let name = format!("{NAME}-{}", metadata["generation"]);

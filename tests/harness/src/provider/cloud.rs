@@ -15,8 +15,8 @@ use serde_json::{Map, Value, json};
 use super::faults::Faults;
 use super::{Side, window};
 
-/// Optional and not Computed in Terraform's schema, so a spec without one asks for its removal.
-const NOT_COMPUTED: [&str; 3] =
+/// A spec without one of these asks for its removal. In Terraform's schema they are Optional and not Computed.
+const REMOVED_IF_UNSET: [&str; 3] =
     ["privateNetwork", "forkSource", "engineConfigMysqlInnodbFtServerStopwordTable"];
 
 #[derive(Default)]
@@ -81,14 +81,14 @@ impl Answer {
     }
 }
 
-/// The cloud holds these as lists of one.
+/// The cloud holds these as lists of one, and `Side::Objects` as plain objects.
 const SINGLE_OBJECT_FIELDS: [&str; 2] = ["updates", "privateNetwork"];
 
-fn map_single_object_fields(fields: Option<&mut Map<String, Value>>, reshape: fn(Value) -> Value) {
-    for (_, block) in
-        fields.into_iter().flatten().filter(|(name, _)| SINGLE_OBJECT_FIELDS.contains(&name.as_str()))
-    {
-        *block = reshape(block.take());
+fn map_single_object_fields(fields: &mut Map<String, Value>, convert: fn(Value) -> Value) {
+    for name in SINGLE_OBJECT_FIELDS {
+        if let Some(value) = fields.get_mut(name) {
+            *value = convert(value.take());
+        }
     }
 }
 
@@ -106,14 +106,8 @@ fn fields_to_send(spec: &Value, database: &Value, resource: TerraformResource) -
     });
     // Both clients fall back to one node.
     request["clusterSize"] = spec.get("clusterSize").cloned().unwrap_or(json!(1));
-    // The old kinds send a single address as a `/32` range.
     if let Some(addresses) = spec["allowList"].as_array() {
-        let range = |address: &str| {
-            let is_bare = resource == TerraformResource::OldKind && !address.contains('/');
-            if is_bare { format!("{address}/32") } else { address.to_owned() }
-        };
-        let ranges: BTreeSet<_> = addresses.iter().map(|address| range(address.as_str().unwrap())).collect();
-        request["allowList"] = json!(ranges);
+        request["allowList"] = json!(allow_list_to_send(addresses, resource));
     }
     if let Some(updates) = spec.get("updates") {
         let wanted = window::merge_spec_into(updates, &window::of_database(database));
@@ -126,19 +120,30 @@ fn fields_to_send(spec: &Value, database: &Value, resource: TerraformResource) -
             request["engineId"] = spec["engineId"].as_str().map(offered_engine).into();
         }
         TerraformResource::V2(Side::Before) => {}
-        // Only the upgraded provider knows the engine settings, the `NOT_COMPUTED` fields and `suspended`.
+        // Only the upgraded provider knows the engine settings, the `REMOVED_IF_UNSET` fields and `suspended`.
         TerraformResource::V2(Side::After | Side::Objects) => {
             let is_configuration = |name: &&String| name.starts_with("engineConfig");
             let configured = spec.as_object().unwrap().keys().filter(is_configuration).map(String::as_str);
-            for name in configured.chain(NOT_COMPUTED) {
+            for name in configured.chain(REMOVED_IF_UNSET) {
                 request[name] = spec[name].clone();
             }
-            if (spec["suspended"] == true) != (database["suspended"] == true) {
-                request["suspended"] = (spec["suspended"] == true).into();
+            let wants_suspended = spec["suspended"] == true;
+            let is_suspended = database["suspended"] == true;
+            if wants_suspended != is_suspended {
+                request["suspended"] = wants_suspended.into();
             }
         }
     }
     serde_json::from_value(request).unwrap()
+}
+
+/// The old kinds send a single address as a `/32` range.
+fn allow_list_to_send(addresses: &[Value], resource: TerraformResource) -> BTreeSet<String> {
+    let as_sent = |address: &str| {
+        let needs_suffix = resource == TerraformResource::OldKind && !address.contains('/');
+        if needs_suffix { format!("{address}/32") } else { address.to_owned() }
+    };
+    addresses.iter().map(|address| as_sent(address.as_str().unwrap())).collect()
 }
 
 /// The engine that Linode runs for a version: `mysql/8.0.30` gives `mysql/8`. Only `mysql/8.4` keeps its minor.
@@ -155,7 +160,7 @@ impl Cloud {
         resource == TerraformResource::OldKind || self.has_only_the_old_client
     }
 
-    /// What an update would set. The old client refuses to resize or upgrade. The new one does it.
+    /// The fields that an update would set, with their new values.
     fn pending_changes(
         &self,
         database: &Value,
@@ -177,9 +182,8 @@ impl Cloud {
         !self.rewritten_for_fraction.contains(id) && spec.as_object().unwrap().iter().any(is_fraction)
     }
 
-    /// Answers one call of the provider, with the faults that are set. For `Side::Objects`, it wraps the
-    /// `SINGLE_OBJECT_FIELDS` in lists, answers as for `Side::After`, and unwraps them again.
-    pub(super) fn perform(&mut self, operation: Operation, mut request: Request) -> Answer {
+    /// Answers one call of the provider, with the faults that are set.
+    pub(super) fn perform(&mut self, operation: Operation, request: Request) -> Answer {
         let side = self.side.unwrap();
         // Linode is asked about an existing database only if there is an ID, so only then can that call fail.
         if !request.id.is_empty()
@@ -189,30 +193,35 @@ impl Cloud {
         }
         let observation_error = self.faults.on_observation(&request, side);
         let loses_id = self.faults.fails_to_decode(&request);
-        if side == Side::Objects {
-            for spec in [&mut request.for_provider, &mut request.init_provider] {
-                map_single_object_fields(spec.as_object_mut(), |object| json!([object]));
-            }
-        }
-        let mut answer =
-            self.perform_on_lists(operation, request, if side == Side::Before { side } else { Side::After });
-        if side == Side::Objects {
-            for fields in
-                [answer.observed.as_mut().and_then(Value::as_object_mut), Some(&mut answer.late_initialized)]
-            {
-                map_single_object_fields(fields, |mut list| list[0].take());
-            }
-        }
+        let answer = match side {
+            Side::Before | Side::After => self.perform_without_faults(operation, request, side),
+            Side::Objects => self.perform_with_plain_objects(operation, request),
+        };
         let has_observed = operation == Operation::Observe && answer.observed.is_some();
         Answer { error: if has_observed { observation_error } else { None }, loses_id, ..answer }
     }
 
+    /// Wraps the `SINGLE_OBJECT_FIELDS` in lists, answers as for `Side::After`, and unwraps them again.
+    fn perform_with_plain_objects(&mut self, operation: Operation, mut request: Request) -> Answer {
+        let specs = [&mut request.for_provider, &mut request.init_provider];
+        for spec in specs.into_iter().filter_map(Value::as_object_mut) {
+            map_single_object_fields(spec, |object| json!([object]));
+        }
+        let mut answer = self.perform_without_faults(operation, request, Side::After);
+        let first_entry = |mut list: Value| list[0].take();
+        if let Some(Value::Object(observed)) = &mut answer.observed {
+            map_single_object_fields(observed, first_entry);
+        }
+        map_single_object_fields(&mut answer.late_initialized, first_entry);
+        answer
+    }
+
     /// Performs the operation, and then reports the database as it is afterwards. `side` is `Before` or `After`.
-    fn perform_on_lists(&mut self, operation: Operation, request: Request, side: Side) -> Answer {
+    fn perform_without_faults(&mut self, operation: Operation, request: Request, side: Side) -> Answer {
         let Request { kind, mut id, for_provider, init_provider, .. } = request;
         let resource =
             if kind.ends_with("v2") { TerraformResource::V2(side) } else { TerraformResource::OldKind };
-        // The old client reads `initProvider` only for the create.
+        // `forProvider` overrides `initProvider`, which the old client reads only for the create.
         let reads_init_provider = operation == Operation::Create || !self.uses_old_client(resource);
         let mut spec = if reads_init_provider { init_provider.clone() } else { json!({}) };
         spec.as_object_mut().unwrap().extend(for_provider.as_object().unwrap().clone());
@@ -222,29 +231,26 @@ impl Cloud {
             Operation::Update => self.update(&id, &spec, resource),
             Operation::Delete => self.delete(&id),
         }
-        let database = self.databases.get(&id);
-        let observed = database.map(|database| at_provider(database, &id, &spec, resource));
-        let mut late_initialized = observed.as_ref().and_then(Value::as_object).cloned().unwrap_or_default();
+
+        let Some(database) = self.databases.get(&id) else { return Answer::default() };
+        let observed = at_provider(database, &id, &spec, resource);
+        let mut late_initialized = observed.as_object().unwrap().clone();
         late_initialized.retain(|name, value| {
-            let is_late_initialized = match name.as_str() {
-                "updates" => true,
-                "allowList" => self.late_initializes_all,
-                "clusterSize" => {
-                    self.late_initializes_all || (*value != 1 && !self.uses_old_client(resource))
-                }
-                name => NOT_COMPUTED.contains(&name) && resource == TerraformResource::V2(Side::After),
-            };
-            is_late_initialized && for_provider.get(name).is_none() && init_provider.get(name).is_none()
+            let is_in_spec = for_provider.get(name).is_some() || init_provider.get(name).is_some();
+            !is_in_spec && self.is_late_initialized(name, value, resource)
         });
-        let is_current = |database| {
-            self.pending_changes(database, &spec, resource).is_empty()
-                && !self.has_spurious_fraction_diff(&id, &spec)
-        };
-        Answer {
-            observed,
-            up_to_date: database.is_some_and(is_current),
-            late_initialized,
-            ..Answer::default()
+        let up_to_date = self.pending_changes(database, &spec, resource).is_empty()
+            && !self.has_spurious_fraction_diff(&id, &spec);
+        Answer { observed: Some(observed), up_to_date, late_initialized, ..Answer::default() }
+    }
+
+    /// Whether the provider copies this observed field into a spec that lacks it.
+    fn is_late_initialized(&self, name: &str, value: &Value, resource: TerraformResource) -> bool {
+        match name {
+            "updates" => true,
+            "allowList" => self.late_initializes_all,
+            "clusterSize" => self.late_initializes_all || (*value != 1 && !self.uses_old_client(resource)),
+            _ => REMOVED_IF_UNSET.contains(&name) && resource == TerraformResource::V2(Side::After),
         }
     }
 

@@ -1,9 +1,8 @@
-//! Finds the Kubernetes objects written as HCL object literals, at any depth, and converts them. Each literal is read
-//! as JSON, with placeholders for its computed parts, and goes through `convert_object`. The difference becomes a
-//! splice (a replacement of a byte range). A remark is a finding with its location.
+//! Converts the Kubernetes objects that are written as HCL object literals, at any depth. Each literal is read as JSON,
+//! with placeholders for its computed parts, and goes through `convert_object`. The difference becomes a text edit.
 
 use hcl_edit::Span;
-use hcl_edit::expr::{Expression, FuncCall};
+use hcl_edit::expr::{Expression, Object as HclObject};
 use hcl_edit::parser::parse_expr;
 use hcl_edit::structure::Body;
 use hcl_edit::visit::{self, Visit};
@@ -18,71 +17,64 @@ use crate::documents::{Context, Remark, scan};
 use crate::syntax::edit::{self, Node, Style, Syntax};
 
 pub(super) fn convert(context: &Context<'_>, file_text: &str, body: &Body, convert_object: Convert) -> Pass {
-    let mut bodies = ObjectVisitor {
-        context,
-        file_text,
-        convert_object,
-        pass: Pass::default(),
-        in_converted_literal: false,
-        in_merge: false,
-    };
-    bodies.visit_body(body);
-    bodies.pass
+    let position = Position::default();
+    let mut visitor = ObjectVisitor { context, file_text, convert_object, pass: Pass::default(), position };
+    visitor.visit_body(body);
+    visitor.pass
 }
 
-/// Visits every expression of one file, and collects the edits and remarks in `pass`.
 struct ObjectVisitor<'s, 'a> {
     context: &'s Context<'a>,
     file_text: &'s str,
     convert_object: Convert,
     pass: Pass,
-    /// Whether the visitor is in the literal part of an object that is already converted, with all that it embeds.
-    /// A computed expression ends that part: conversion saw only its placeholder, and none of the objects inside.
-    in_converted_literal: bool,
-    /// Whether the visitor is in an argument of `merge`, whose other arguments may add any field.
-    in_merge: bool,
+    position: Position,
+}
+
+/// What surrounds the expression that is being visited.
+#[derive(Clone, Copy, Default)]
+struct Position {
+    /// Whether an enclosing object's conversion has covered the expression. That reaches through object and list
+    /// literals only. In `{ a = [X], b = yamlencode(Y) }` it covers `X`, but sees only a placeholder for `b`.
+    is_already_converted: bool,
+    /// Whether it is in an argument of `merge`, whose other arguments may add any field.
+    is_in_merge: bool,
 }
 
 impl Visit for ObjectVisitor<'_, '_> {
     fn visit_expr(&mut self, expression: &Expression) {
-        let was_in_converted_literal = self.in_converted_literal;
-        let was_in_merge = self.in_merge;
-        match expression {
-            Expression::Object(object) => {
-                if !self.in_converted_literal
-                    && let Some(object_type) = literal::type_of(object)
-                {
-                    self.report_if_uncheckable(&object_type, expression);
-                    // Without remarks nothing was converted, so the objects inside still get their own turn.
-                    let has_remarks = self.convert_literal(expression);
-                    self.in_converted_literal = has_remarks;
-                }
-                // `merge` is shallow, so it adds nothing to the objects inside this one.
-                self.in_merge = false;
+        let outer = self.position;
+        let inner = match expression {
+            // `merge` is shallow, so it adds nothing to the objects inside this one.
+            Expression::Object(object) => Position {
+                is_already_converted: outer.is_already_converted
+                    || self.convert_if_kubernetes(object, expression),
+                is_in_merge: false,
+            },
+            Expression::Array(_) => outer,
+            Expression::FuncCall(call) if call.name.name.as_str() == "merge" => {
+                Position { is_already_converted: false, is_in_merge: true }
             }
-            // A list literal is part of the enclosing literal.
-            Expression::Array(_) => {}
             Expression::HeredocTemplate(_) => {
-                self.in_converted_literal = false;
                 self.scan_heredoc(expression);
+                Position { is_already_converted: false, ..outer }
             }
-            _ => self.in_converted_literal = false,
-        }
+            _ => Position { is_already_converted: false, ..outer },
+        };
+        self.position = inner;
         visit::visit_expr(self, expression);
-        self.in_converted_literal = was_in_converted_literal;
-        self.in_merge = was_in_merge;
-    }
-
-    fn visit_func_call(&mut self, call: &FuncCall) {
-        // `visit_expr` resets the flag once it has visited this call.
-        if call.name.name.as_str() == "merge" {
-            self.in_merge = true;
-        }
-        visit::visit_func_call(self, call);
+        self.position = outer;
     }
 }
 
 impl ObjectVisitor<'_, '_> {
+    /// Converts `object` if it has an `apiVersion` and a `kind`. Returns whether the conversion found anything in it.
+    fn convert_if_kubernetes(&mut self, object: &HclObject, expression: &Expression) -> bool {
+        let Some(object_type) = literal::type_of(object) else { return false };
+        self.report_if_uncheckable(&object_type, expression);
+        self.convert_literal(expression)
+    }
+
     /// Scans a heredoc as template text. Its old forms are reported, and not rewritten.
     fn scan_heredoc(&mut self, heredoc: &Expression) {
         let whole = heredoc.span().unwrap_or_default();
@@ -103,7 +95,7 @@ impl ObjectVisitor<'_, '_> {
             } else if has_kind && !has_api_version && pack.kinds().any(|kind| kind.name == object_type.kind())
             {
                 "This object's apiVersion is computed."
-            } else if self.in_merge && pack.kind_of(object_type).is_some() {
+            } else if self.position.is_in_merge && pack.kind_of(object_type).is_some() {
                 "This object is merged with others, which may hold old forms."
             } else {
                 return;

@@ -1,6 +1,5 @@
 //! Converts HCL for function-hcl: one file, or a txtar archive, in which each file follows a `-- name --` line.
 //! `bodies` converts the objects that the code writes, and `reads` the expressions that read observed resources.
-//! Both return splices (replacements of a byte range) and remarks (findings with their location).
 
 mod bodies;
 mod literal;
@@ -45,34 +44,34 @@ pub fn convert(context: &Context<'_>, text: &str, convert_object: Convert) -> (S
     let context = &Context { in_hcl: true, ..context.clone() };
     let files = split_into_files(text);
     let parse_results: Vec<_> = files.iter().map(|file| parse_body(&text[file.range.clone()])).collect();
-    let mut readable_files = Vec::new();
-    for (file, parse_result) in files.iter().zip(&parse_results) {
-        if let Ok(body) = parse_result {
-            readable_files.push((&text[file.range.clone()], body));
-        }
-    }
-    let program = reads::Program::of(context, text, readable_files.into_iter());
+    let parsed_files = files.iter().zip(&parse_results);
+    let valid_files = parsed_files
+        .clone()
+        .filter_map(|(file, parsed)| Some((&text[file.range.clone()], parsed.as_ref().ok()?)));
+    let program = reads::Program::of(context, text, valid_files);
+
     let mut splices = Vec::new();
     let mut remarks = Vec::new();
-    for (file, parse_result) in files.iter().zip(&parse_results) {
+    for (file, parsed) in parsed_files {
         let file_text = &text[file.range.clone()];
-        let file_remarks = match parse_result {
+        let file_remarks = match parsed {
             Ok(body) => {
                 let (new_text, file_remarks) =
                     rewrite_file(context, &program, file_text, body, convert_object);
                 splices.push(Splice { range: file.range.clone(), text: new_text });
                 file_remarks
             }
-            Err(error) => {
-                let message =
-                    format!("This HCL cannot be parsed, so it was not checked: {}.", error.message());
-                vec![unreadable(error.location().offset(), message, "Correct it, and run again.")]
-            }
+            Err(error) => vec![syntax_error(error)],
         };
         let lines = Lines::of(file_text);
         remarks.extend(file_remarks.into_iter().map(|remark| place_in_archive(remark, file, &lines)));
     }
     (edit::apply(text, splices), remarks)
+}
+
+fn syntax_error(error: &hcl_edit::parser::Error) -> Remark {
+    let message = format!("This HCL cannot be parsed, so it was not checked: {}.", error.message());
+    unreadable(error.location().offset(), message, "Correct it, and run again.")
 }
 
 /// Makes the range of a remark about `file` relative to the whole text. If the file has a name, the message gets that
@@ -99,9 +98,10 @@ pub fn convert_file(
     let hints = ScanHints::new(vec![(0..text.len(), Coverage::Fields)], reported);
     remarks.extend(scan::in_hcl(context, text, &hints));
     let is_convertible = mark_fixable(&mut remarks);
-    // If an ignore comment silences one change, leave the file unchanged and make the other changes manual.
+    // A file is not converted by half: if an ignore comment rules out one change, the user has to make the others.
     let silenced = silence::take_silenced_in_code(&mut remarks, text);
-    if silenced.iter().any(|remark| !remark.is_report_only) {
+    let has_silenced_change = silenced.iter().any(|remark| !remark.is_report_only);
+    if has_silenced_change {
         remarks.iter_mut().for_each(silence::make_manual);
         return (None, remarks);
     }
@@ -118,28 +118,36 @@ fn rewrite_file<'a>(
     convert_object: Convert,
 ) -> (String, Vec<Remark>) {
     let Pass { splices, mut remarks } = reads::convert(context, program, file_text, body);
-    // Run `bodies` on the original text only for its remarks, whose ranges must refer to that text. Its edits could
-    // overlap those of the reads, so the loop below computes them again on the edited text.
+    // Remarks must point into the original text, so take the objects' remarks from there. The edits of this run are
+    // dropped, because they could overlap those of the reads.
     remarks.extend(bodies::convert(context, file_text, body, convert_object).remarks);
     let mut text = edit::apply(file_text, splices);
-    if remarks.iter().any(Remark::blocks_conversion) {
-        return (text, remarks);
-    }
-    // An object inside an expression inside another object needs a further round. Repeat until nothing changes.
-    for _ in 0..MAX_NESTING {
-        let Ok(body) = parse_body(&text) else {
-            let file_start = 0;
-            let message = "The rewritten HCL would not parse.".to_owned();
-            remarks.push(unreadable(file_start, message, "Make the listed changes by hand."));
-            break;
-        };
-        let edited = edit::apply(&text, bodies::convert(context, &text, &body, convert_object).splices);
-        if edited == text {
-            break;
-        }
-        text = edited;
+    if !remarks.iter().any(Remark::blocks_conversion)
+        && rewrite_objects(context, &mut text, convert_object).is_err()
+    {
+        let file_start = 0;
+        let message = "The rewritten HCL would not parse.".to_owned();
+        remarks.push(unreadable(file_start, message, "Make the listed changes by hand."));
     }
     (text, remarks)
+}
+
+/// Converts the objects in `text`, in rounds until nothing changes. An object that is inside an expression inside
+/// another object, as in `{ kind = .., values = yamlencode({ kind = .. }) }`, can need a further round.
+fn rewrite_objects(
+    context: &Context<'_>,
+    text: &mut String,
+    convert_object: Convert,
+) -> Result<(), hcl_edit::parser::Error> {
+    for _ in 0..MAX_NESTING {
+        let body = parse_body(text)?;
+        let edited = edit::apply(text, bodies::convert(context, text, &body, convert_object).splices);
+        if edited == *text {
+            break;
+        }
+        *text = edited;
+    }
+    Ok(())
 }
 
 /// Splits an archive into files, ignoring the text before the first marker. Text without markers is one file.

@@ -6,7 +6,7 @@
 //! 2. `convert` visits each traversal in one file. A traversal is an expression such as `a.b[0].c`, and each `.b` or
 //!    `[0]` in it is a "step".
 //!
-//! An `Effect` says what the conversion rules do to one field path. It is "cosmetic" if the old value still works.
+//! In function-hcl, `self.resource` is the enclosing block's observed resource, and `req.resource.NAME` any block's.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
@@ -50,11 +50,11 @@ impl BlockId {
 
 /// Facts collected from all files of an archive, because an expression can refer to a resource in another file.
 pub struct Program<'a> {
-    /// The declared resources.
+    /// Each declared resource, with its kind or its possible kinds.
     resources: HashMap<BlockId, Composed<'a>>,
     /// Every attribute name in a traversal that starts at neither `self` nor `req`, such as `b` in `my_local.b`.
     /// A local may hold a part of a resource, so these may be fields of one.
-    read_from_locals: HashSet<String>,
+    names_read_from_locals: HashSet<String>,
 }
 
 impl<'a> Program<'a> {
@@ -63,7 +63,7 @@ impl<'a> Program<'a> {
         text: &str,
         files: impl Iterator<Item = (&'b str, &'b Body)>,
     ) -> Self {
-        let mut program = Self { resources: HashMap::new(), read_from_locals: HashSet::new() };
+        let mut program = Self { resources: HashMap::new(), names_read_from_locals: HashSet::new() };
         let named_kinds = context.kinds_named_in(text);
         for (file_text, body) in files {
             let mut builder =
@@ -101,8 +101,8 @@ impl<'a> ProgramBuilder<'_, 'a> {
 impl Visit for ProgramBuilder<'_, '_> {
     fn visit_block(&mut self, block: &Block) {
         if let Some(id) = BlockId::of(block) {
-            let composed = self.describe_resource(block);
-            self.program.resources.insert(id, composed);
+            let resource = self.describe_resource(block);
+            self.program.resources.insert(id, resource);
         }
         visit::visit_block(self, block);
     }
@@ -111,7 +111,7 @@ impl Visit for ProgramBuilder<'_, '_> {
         if !matches!(root_variable(traversal), "self" | "req") {
             for (part, _) in steps(traversal) {
                 if let Part::Key(name) = part {
-                    self.program.read_from_locals.insert(name);
+                    self.program.names_read_from_locals.insert(name);
                 }
             }
         }
@@ -119,14 +119,13 @@ impl Visit for ProgramBuilder<'_, '_> {
     }
 }
 
-/// The text edits and the findings for the reads in one file.
 pub(super) fn convert<'a>(
     context: &Context<'a>,
     program: &Program<'a>,
     file_text: &str,
     body: &Body,
 ) -> Pass {
-    let mut reads = ReadVisitor { context, program, file_text, block: None, pass: Pass::default() };
+    let mut reads = ReadVisitor { context, program, file_text, enclosing_block: None, pass: Pass::default() };
     reads.visit_body(body);
     reads.pass
 }
@@ -136,19 +135,18 @@ struct ReadVisitor<'s, 'a> {
     context: &'s Context<'a>,
     program: &'s Program<'a>,
     file_text: &'s str,
-    /// The enclosing resource block, which HCL's `self` refers to.
-    block: Option<BlockId>,
+    enclosing_block: Option<BlockId>,
     pass: Pass,
 }
 
 impl Visit for ReadVisitor<'_, '_> {
     fn visit_block(&mut self, block: &Block) {
-        let outer = self.block.clone();
+        let outer = self.enclosing_block.clone();
         if let Some(id) = BlockId::of(block) {
-            self.block = Some(id);
+            self.enclosing_block = Some(id);
         }
         visit::visit_block(self, block);
-        self.block = outer;
+        self.enclosing_block = outer;
     }
 
     fn visit_traversal(&mut self, traversal: &Traversal) {
@@ -164,47 +162,52 @@ impl<'a> ReadVisitor<'_, 'a> {
     /// Rewrites or reports one traversal, if it reads a changed field of a declared resource.
     fn convert_read(&mut self, traversal: &Traversal, range: &Range<usize>) -> Option<Finding> {
         let (parts, step_ends): (Vec<_>, Vec<_>) = steps(traversal).into_iter().unzip();
-        let (block, prefix_steps) = self.block_read_by(root_variable(traversal), &parts)?;
-        let composed = self.program.resources.get(&block)?;
-        let path = parts.get(prefix_steps..).unwrap_or_default();
-        let effect = composed.effect_at(self.context, path)?;
-        if effect.is_cosmetic() {
+        let (block, steps_to_resource) = self.resource_read_by(root_variable(traversal), &parts)?;
+        let resource = self.program.resources.get(&block)?;
+        let path_in_resource = parts.get(steps_to_resource..).unwrap_or_default();
+        let effect = resource.effect_at(self.context, path_in_resource)?;
+        if self.is_harmless(resource, &effect) {
             return None;
         }
-        if matches!(effect.impact, Impact::ContainsChange) && !self.reads_changed_field(composed, &effect) {
-            return None;
+        // A splat (`[*]`) yields a list of values, and `code_for_old_value` can restore only a single one.
+        let has_splat = parts.contains(&key(WILDCARD));
+        if resource.kind.is_none() || has_splat || !can_restore_old_value(&effect.impact) {
+            return self.finding_without_rewrite(resource, &effect);
         }
+
+        // Keep the source text as far as both paths agree, and append the rest of the new path:
+        // `self.resource.status.atProvider` and `.region`.
+        let shared_steps =
+            effect.old_path.iter().zip(&effect.new_path).take_while(|(old, new)| old == new).count();
+        let last_kept_step = steps_to_resource + shared_steps - 1;
+        let kept_code = self.file_text.get(range.start..step_ends[last_kept_step])?;
+        let new_steps: String = effect.new_path[shared_steps..].iter().map(step_code).collect();
+        self.replace_read(&effect, range, &format!("{kept_code}{new_steps}"))
+    }
+
+    /// Whether the read needs neither an edit nor a finding. A cosmetic effect changes only a value's spelling.
+    fn is_harmless(&self, resource: &Composed<'a>, effect: &Effect<'a>) -> bool {
+        let reads_map_or_list = matches!(effect.impact, Impact::ContainsChange);
+        effect.is_cosmetic() || (reads_map_or_list && !self.reads_changed_field(resource, effect))
+    }
+
+    /// The finding for a read that is left as it is.
+    fn finding_without_rewrite(&self, resource: &Composed<'a>, effect: &Effect<'a>) -> Option<Finding> {
         let at = Location::default();
-        if composed.kind.is_none() {
+        if resource.kind.is_none() {
             let fix = format!("The kind is computed. If it has this field: {}", effect.advice());
             return self.context.unchecked_value_error(at, effect.message(), &fix);
         }
         // A regular expression changed the value's format. That cannot be undone, so only warn.
         if matches!(effect.impact, Impact::Rewritten(_)) {
-            return transforms::backward_risk(&effect)
-                .map(|risk| effect.finding(Severity::Warning, at, risk));
+            return transforms::backward_risk(effect).map(|risk| effect.finding(Severity::Warning, at, risk));
         }
-        // A splat (`[*]`) yields a list of values, and `code_for_old_value` can restore only a single one.
-        let has_splat = parts.contains(&key(WILDCARD));
-        let can_rewrite = matches!(
-            effect.impact,
-            Impact::MemberChanged { .. } | Impact::RenamedWithTable(_) | Impact::Moved | Impact::Removed(_)
-        );
-        if has_splat || !can_rewrite {
-            return finding_without_transform(self.context, &effect, at);
-        }
-        // Keep the source text of the steps that both paths share, and append the rest of the new path.
-        let shared_steps =
-            effect.old_path.iter().zip(&effect.new_path).take_while(|(old, new)| old == new).count();
-        let shared_code = self.file_text.get(range.start..step_ends[prefix_steps + shared_steps - 1])?;
-        let new_steps: String = effect.new_path[shared_steps..].iter().map(step_code).collect();
-        let new_read = format!("{shared_code}{new_steps}");
-        self.replace_read(&effect, range, &new_read)
+        finding_without_transform(self.context, effect, at)
     }
 
     /// The block whose resource a traversal reads, and the number of steps before the path inside that resource:
     /// 1 for `self.resource`, 2 for `self.resources[i]` and `req.resource.NAME`, and 3 for `req.resources.NAME[i]`.
-    fn block_read_by(&self, root_name: &str, parts: &[Part]) -> Option<(BlockId, usize)> {
+    fn resource_read_by(&self, root_name: &str, parts: &[Part]) -> Option<(BlockId, usize)> {
         let [Part::Key(block_type), rest @ ..] = parts else { return None };
         // In a collection, one more step picks the resource.
         let steps_after_self = match block_type.as_str() {
@@ -213,7 +216,7 @@ impl<'a> ReadVisitor<'_, 'a> {
             _ => return None,
         };
         match (root_name, rest) {
-            ("self", _) => self.block.clone().map(|block| (block, steps_after_self)),
+            ("self", _) => self.enclosing_block.clone().map(|block| (block, steps_after_self)),
             // After `req`, the block's name is a step too.
             ("req", [Part::Key(name), ..]) => {
                 Some((BlockId { block_type: block_type.clone(), name: name.clone() }, steps_after_self + 1))
@@ -241,14 +244,14 @@ impl<'a> ReadVisitor<'_, 'a> {
 
     /// Whether a read of a whole map or list needs a finding. It does if that value is a changed field, or contains one
     /// whose name is also read from a local. Other such reads, as of a whole resource, are common and harmless.
-    fn reads_changed_field(&self, composed: &Composed<'a>, effect: &Effect<'a>) -> bool {
-        let Some((_, path)) = composed.split_at_managed(&effect.old_path) else { return false };
-        let kinds = composed.kind.iter().chain(&composed.candidates);
+    fn reads_changed_field(&self, resource: &Composed<'a>, effect: &Effect<'a>) -> bool {
+        let Some((_, path)) = resource.split_at_managed(&effect.old_path) else { return false };
+        let kinds = resource.kind.iter().chain(&resource.candidates);
         let changes = kinds.flat_map(|kind| self.context.pack.field_changes(kind));
         let mut fields = changes.map(|change| change.old).filter(|field| effect::overlaps(field, path));
         fields.any(|field| {
             let reaches_field = field.segments().len() <= path.len();
-            reaches_field || self.program.read_from_locals.contains(field.leaf())
+            reaches_field || self.program.names_read_from_locals.contains(field.leaf())
         })
     }
 
@@ -259,10 +262,12 @@ impl<'a> ReadVisitor<'_, 'a> {
             Impact::RenamedWithTable(pairs) => {
                 format!("lookup({}, {read}, {read})", table(transforms::inverse(pairs).into_iter().collect()))
             }
+            // A number that was a word: `dayOfWeek: 1` gives "monday".
             Impact::MemberChanged { member, was: OldShape::List, .. } if !member.names.is_empty() => {
                 let names = member.names.iter().map(|(name, number)| (number.to_string(), name.as_str()));
                 format!("lookup({}, tostring({read}), \"\")", table(names.collect()))
             }
+            // A number that was in a map of strings.
             Impact::MemberChanged { member, was: OldShape::Map, .. }
                 if member.value_type == MemberType::Number =>
             {
@@ -271,6 +276,14 @@ impl<'a> ReadVisitor<'_, 'a> {
             _ => read.to_owned(),
         }
     }
+}
+
+/// Whether `code_for_old_value` can handle the impact. A removed field may still be readable in `status`.
+fn can_restore_old_value(impact: &Impact<'_>) -> bool {
+    matches!(
+        impact,
+        Impact::MemberChanged { .. } | Impact::RenamedWithTable(_) | Impact::Moved | Impact::Removed(_)
+    )
 }
 
 /// The variable that a traversal starts at. Empty if it starts at any other expression.
@@ -294,7 +307,6 @@ fn as_part(operator: &TraversalOperator) -> Part {
     }
 }
 
-/// The HCL for one step.
 fn step_code(part: &Part) -> String {
     match part {
         Part::Key(name) => format!(".{name}"),

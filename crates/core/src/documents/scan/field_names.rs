@@ -43,23 +43,16 @@ impl<'a> FieldNameScanner<'a> {
     /// Searches a line for old fields as keys, as paths and as bare words. Call this for each line in order.
     pub fn scan_line(&mut self, text: &Text<'_, 'a>, index: usize) {
         let line = &text.lines[index];
-        let is_checked =
-            |range: &Range<usize>| text.hints.checked_for_fields.overlaps(&line.range_in_text(range));
-        let length = line.code.len();
-        let has_checked_ends = is_checked(&(0..1)) && is_checked(&(length - 1..length));
-        // If both ends are checked then so is the whole line, unless it has inline maps or lists, of which only some
-        // may be checked.
-        if has_checked_ends && !line.code.contains(['{', '[']) {
+        if is_wholly_checked(text, line) {
             return;
         }
-
         let mut candidates = self.search_keys(text, index);
         candidates.extend(text.path_findings(index));
         candidates.extend(self.search_words(&text.lines, index));
         // The three searches, and several kinds, can match the same text. Keep only the first finding for each range.
         for (range, finding) in candidates {
             let place = line.range_in_text(&range);
-            if !is_checked(&range) && !self.has_finding_at(line, &place) {
+            if !text.hints.checked_for_fields.overlaps(&place) && !self.has_finding_at(line, &place) {
                 self.findings.push((place, finding));
             }
         }
@@ -68,11 +61,9 @@ impl<'a> FieldNameScanner<'a> {
     /// The findings for the keys on line `index`, with their ranges in that line.
     fn search_keys(&self, text: &Text<'_, 'a>, index: usize) -> Vec<(Range<usize>, Finding)> {
         let lines = &text.lines;
-        // Lines are scanned in order, so a finding on any line from the parent to this one counts too.
-        let parent_is_reported = lines[index].parent.is_some_and(|parent| {
-            text.is_reported[parent]
-                || self.findings.last().is_some_and(|(range, _)| range.start >= lines[parent].offset)
-        });
+        let parent_is_reported = lines[index]
+            .parent
+            .is_some_and(|parent| text.is_reported[parent] || self.has_finding_since(&lines[parent]));
         let options = keys::Options { parent_is_reported, reports_containers: false };
         let mut findings = Vec::new();
         for kind in &text.named_kinds {
@@ -96,9 +87,10 @@ impl<'a> FieldNameScanner<'a> {
             if is_read_from_status && field.stays_in_status {
                 continue;
             }
-            // A key under `forProvider` or the like may be another kind's own field.
-            let is_in_section = line.parent.is_some_and(|parent| lines[parent].code.contains("Provider"));
-            if is_in_section && is_in_spec_of_other_kind(lines, index, field.kind) {
+            // A key under `forProvider`, `initProvider` or `atProvider` may be another kind's own field.
+            let is_under_provider_key =
+                line.parent.is_some_and(|parent| lines[parent].code.contains("Provider"));
+            if is_under_provider_key && is_in_spec_of_other_kind(lines, index, field.kind) {
                 continue;
             }
             findings.push((range, field.finding.clone()));
@@ -106,11 +98,23 @@ impl<'a> FieldNameScanner<'a> {
         findings
     }
 
+    /// Whether `line` or a later one has a finding. This relies on `findings` being in the order of the lines.
+    fn has_finding_since(&self, line: &Line<'_>) -> bool {
+        self.findings.last().is_some_and(|(range, _)| range.start >= line.offset)
+    }
+
     /// Whether a finding on `line`, which is the line scanned last, overlaps `place`.
     fn has_finding_at(&self, line: &Line<'_>, place: &Range<usize>) -> bool {
         let mut on_line = self.findings.iter().rev().take_while(|(other, _)| other.start >= line.offset);
         on_line.any(|(other, _)| other.start < place.end && place.start < other.end)
     }
+}
+
+/// Whether the parser-based conversion has checked the whole line. Testing its first and last byte is enough, unless it
+/// has inline maps or lists, of which only some may be checked.
+fn is_wholly_checked(text: &Text<'_, '_>, line: &Line<'_>) -> bool {
+    let is_checked = |at: usize| text.hints.checked_for_fields.overlaps(&line.range_in_text(&(at..at + 1)));
+    is_checked(0) && is_checked(line.code.len() - 1) && !line.code.contains(['{', '['])
 }
 
 /// Whether line `index` is in the `spec` of an object that names another API group or another kind than `kind`.
@@ -122,7 +126,7 @@ fn is_in_spec_of_other_kind(lines: &[Line<'_>], index: usize, kind: &Kind) -> bo
 
 fn removed_fields_of<'a>(pack: &'a Pack, kind: &'a Kind) -> Vec<RemovedField<'a>> {
     let mut removed_fields = Vec::new();
-    // Skip rules from earlier releases (`since`). Their fields, such as `providerRef`, exist in every provider.
+    // A rule with `since` is about an earlier upgrade. Its field, such as `providerRef`, may be in any provider.
     for rule in pack.rules_for(kind).filter(|rule| rule.since.is_none()) {
         let Some(change) = rule.field_changes().next() else { continue };
         let name = change.old.leaf();

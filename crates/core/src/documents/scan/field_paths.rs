@@ -6,7 +6,7 @@
 //! 3. Looks up what the conversion rules do to that path (its `Effect`), for each kind that the code may read.
 //!
 //! The path could belong to an unrelated object, so most findings are errors that the user can dismiss with
-//! `--accept unchecked-value`. Only a "certain" path to a field that is moved or removed cannot be dismissed.
+//! `--accept unchecked-value`. The exception is a moved or removed field whose path passes `is_surely_provider_field`.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -35,7 +35,8 @@ static SECTION_ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
     compile_regex(r"(?:(\$?\w+)\s*:?=[^=]|\bwith\s).*\b((?:for|init|at)Provider)\b[^\w.\[/{]*(?:$|\|)")
 });
 
-/// Which paths are certain, which means taken to be in one of the rule pack's kinds and not in an unrelated object.
+/// Which paths are taken to be in a resource of the provider, and not in an unrelated object. Under either variant, so
+/// is a path whose last key has several words.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum CertainPaths {
     /// Those that are assigned to. Code also reads composites, whose spec may look like a managed resource's.
@@ -64,8 +65,7 @@ struct PathInCode {
     range: Range<usize>,
     /// The path from the object's root.
     parts: Vec<Part>,
-    /// Whether it is taken to be in one of the rule pack's kinds. See [`CertainPaths`].
-    is_certain: bool,
+    is_surely_provider_field: bool,
 }
 
 impl<'t> FieldPathScanner<'t> {
@@ -115,15 +115,7 @@ impl<'t> FieldPathScanner<'t> {
             }
         }
         for variable in &self.variables {
-            for (dot, _) in code.match_indices('.') {
-                let Some(before) = code[..dot].strip_suffix(variable.name) else { continue };
-                // The variable has to start the expression: `spec` is not in `myspec.a` or in `other.spec.a`.
-                let continues_expression =
-                    before.ends_with(|c: char| c.is_alphanumeric() || "_.)]$".contains(c));
-                if !continues_expression {
-                    sections.push((before.len()..dot, variable.section));
-                }
-            }
+            sections.extend(uses_of_variable(code, variable.name).map(|range| (range, variable.section)));
         }
         sections
     }
@@ -132,20 +124,26 @@ impl<'t> FieldPathScanner<'t> {
     fn path_from(&self, code: &str, section_range: &Range<usize>, section: Section) -> Option<PathInCode> {
         let steps = STEPS.find(&code[section_range.end..])?;
         let is_separator = |c: char| !(c.is_alphanumeric() || "_*".contains(c));
-        let inner_parts = paths::from_segments(steps.as_str().split(is_separator));
+        let parts_in_section = paths::from_segments(steps.as_str().split(is_separator));
         let end = section_range.end + steps.end();
-
-        let after_path = code[end..].trim_start();
-        let is_assigned = after_path.starts_with(['=', ':']) && !after_path.starts_with("==");
-        let is_certain_section =
-            self.certain_paths == CertainPaths::AnySpecPath && section != Section::AtProvider;
-        // A name such as `sslConnection` is unlikely to be another kind's field, however the path is used.
-        let has_distinctive_name = matches!(inner_parts.last(), Some(Part::Key(name)) if is_multi_word(name));
         Some(PathInCode {
             range: section_range.start..end,
-            parts: [section.path().location_before_list().parts(), &inner_parts].concat(),
-            is_certain: is_assigned || is_certain_section || has_distinctive_name,
+            parts: [section.path().location_before_list().parts(), &parts_in_section].concat(),
+            is_surely_provider_field: self.is_surely_provider_field(
+                section,
+                parts_in_section.last(),
+                &code[end..],
+            ),
         })
+    }
+
+    fn is_surely_provider_field(&self, section: Section, last_part: Option<&Part>, code_after: &str) -> bool {
+        let code_after = code_after.trim_start();
+        let is_assigned = code_after.starts_with(['=', ':']) && !code_after.starts_with("==");
+        let is_in_spec = section != Section::AtProvider;
+        // A name such as `sslConnection` is unlikely to be another kind's field, however the path is used.
+        let has_distinctive_name = matches!(last_part, Some(Part::Key(name)) if is_multi_word(name));
+        is_assigned || has_distinctive_name || (is_in_spec && self.certain_paths == CertainPaths::AnySpecPath)
     }
 
     /// Whether a path in `code` needs no finding, despite this effect.
@@ -160,21 +158,29 @@ impl<'t> FieldPathScanner<'t> {
     }
 }
 
-/// The error for a changed path. If the path is not certain, or only its value changes, the error is one that
-/// `--accept unchecked-value` dismisses, and the result is then `None`.
+/// The error for a changed path. `None` if the error is dismissible and the user has dismissed it.
 fn finding_for(
     context: &Context<'_>,
     kind: &Kind,
     path: &PathInCode,
     effect: &Effect<'_>,
 ) -> Option<Finding> {
-    let is_gone =
+    let is_moved_or_removed =
         effect.changes_path() || matches!(effect.impact, Impact::Removed(_) | Impact::MemberDropped(_));
-    if path.is_certain && is_gone {
+    if path.is_surely_provider_field && is_moved_or_removed {
         return Some(effect.manual_change_error(Location::default()));
     }
     let fix = format!("If this is a {}'s field: {} Otherwise nothing changes.", kind.name, effect.advice());
     context.unchecked_value_error(Location::default(), effect.message(), &fix)
+}
+
+/// The ranges where the variable `name` starts a path: `spec` does in `spec.a`, but not in `myspec.a` or `b.spec.a`.
+fn uses_of_variable(code: &str, name: &str) -> impl Iterator<Item = Range<usize>> {
+    code.match_indices('.').filter_map(move |(dot, _)| {
+        let before = code[..dot].strip_suffix(name)?;
+        let continues_expression = before.ends_with(|c: char| c.is_alphanumeric() || "_.)]$".contains(c));
+        (!continues_expression).then_some(before.len()..dot)
+    })
 }
 
 fn section_variable_in<'t>(line: &Line<'t>) -> Option<SectionVariable<'t>> {

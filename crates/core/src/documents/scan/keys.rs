@@ -1,5 +1,5 @@
 //! Checks the `key: value` and `key = value` pairs on a line of unparsed code against the changed fields of one kind.
-//! A key can have a finding in one of four ways, which `findings_on_line` tries in this order:
+//! A key can have a finding in one of four ways, which `findings_for_key` tries in this order:
 //!
 //! 1. It is a changed field: `cluster: us-east-1`, which is now `region`.
 //! 2. It is a new field with a stale (old) value: `region: us-east-1`, which should be `us-east`.
@@ -51,7 +51,17 @@ struct Key<'c> {
     parent_code: &'c str,
 }
 
-impl Key<'_> {
+impl<'c> Key<'c> {
+    /// The key whose name has the range `name` in `line`.
+    fn at(name: Range<usize>, line: &Line<'c>, lines: &[Line<'c>]) -> Self {
+        let lookbehind_start = line.code.floor_char_boundary(name.start.saturating_sub(LOOKBEHIND_BYTES));
+        Self {
+            code_before: &line.code[lookbehind_start..name.start],
+            name: &line.code[name],
+            parent_code: line.parent.map_or("", |parent| lines[parent].code),
+        }
+    }
+
     /// Whether the code around the key names `container`.
     fn is_in(&self, container: &FieldPath) -> bool {
         words(self.parent_code)
@@ -91,9 +101,13 @@ pub fn findings_on_line(
     options: Options,
 ) -> Vec<(Range<usize>, Finding)> {
     let line = &lines[index];
-    let parent_code = line.parent.map_or("", |parent| lines[parent].code);
-    let changes: Vec<_> = context.pack.field_changes(kind).collect();
-    let stale_checks = stale_value_checks(context.pack, kind);
+    let checker = KeyChecker {
+        context,
+        kind,
+        changes: context.pack.field_changes(kind).collect(),
+        stale_checks: &stale_value_checks(context.pack, kind),
+        reports_containers: options.reports_containers,
+    };
     let mut findings: Vec<(Range<usize>, Finding)> = Vec::new();
     for captures in KEY.captures_iter(line.code) {
         let Some(name) = captures.get(1) else { continue };
@@ -107,35 +121,51 @@ pub fn findings_on_line(
         if value.is_piped_through_helper() {
             continue;
         }
-        let lookbehind_start = line.code.floor_char_boundary(name.start().saturating_sub(LOOKBEHIND_BYTES));
-        let key =
-            Key { name: name.as_str(), code_before: &line.code[lookbehind_start..name.start()], parent_code };
-        let stale_checks_for_key: Vec<_> =
-            stale_checks.iter().filter(|check| key.is_field(check.path)).collect();
         // A finding for a reshaped field covers its members. In an inline map, that finding is on this same line.
-        let skips_members = options.parent_is_reported || !findings.is_empty();
-
-        let key_findings = if let Some(change) = changes.iter().find(|change| key.is_field(change.old)) {
-            changed_field_findings(context, kind, *change, &value)
-        } else if !stale_checks_for_key.is_empty() {
-            stale_checks_for_key
-                .iter()
-                .find_map(|check| stale_value_finding(check, &value))
-                .into_iter()
-                .collect()
-        } else if !skips_members
-            && let Some(change) =
-                changes.iter().find(|change| change.reshape().is_some() && key.is_in(change.old))
-        {
-            member_findings(context, kind, *change, key.name, &value)
-        } else if options.reports_containers {
-            computed_container_finding(context, kind, key.name, &value).into_iter().collect()
-        } else {
-            Vec::new()
-        };
+        let parent_is_reported = options.parent_is_reported || !findings.is_empty();
+        let key = Key::at(name.range(), line, lines);
+        let key_findings = checker.findings_for_key(&key, &value, parent_is_reported);
         findings.extend(key_findings.into_iter().map(|finding| (name.range(), finding)));
     }
     findings
+}
+
+/// The rules of one kind, looked up once for all keys of a line.
+struct KeyChecker<'r> {
+    context: &'r Context<'r>,
+    kind: &'r Kind,
+    changes: Vec<FieldChange<'r>>,
+    stale_checks: &'r [StaleValueCheck<'r>],
+    reports_containers: bool,
+}
+
+impl KeyChecker<'_> {
+    /// The first of the header's four cases that fits the key decides, even if it then finds nothing.
+    fn findings_for_key(
+        &self,
+        key: &Key<'_>,
+        value: &ValueText<'_>,
+        parent_is_reported: bool,
+    ) -> Vec<Finding> {
+        let Self { context, kind, .. } = *self;
+        if let Some(change) = self.changes.iter().find(|change| key.is_field(change.old)) {
+            return changed_field_findings(context, kind, *change, value);
+        }
+        let mut stale_checks = self.stale_checks.iter().filter(|check| key.is_field(check.path)).peekable();
+        if stale_checks.peek().is_some() {
+            return stale_checks.find_map(|check| stale_value_finding(check, value)).into_iter().collect();
+        }
+        if !parent_is_reported
+            && let Some(change) =
+                self.changes.iter().find(|change| change.reshape().is_some() && key.is_in(change.old))
+        {
+            return member_findings(context, kind, *change, key.name, value);
+        }
+        if self.reports_containers {
+            return computed_container_finding(context, kind, key.name, value).into_iter().collect();
+        }
+        Vec::new()
+    }
 }
 
 /// Checks whether the key still has an old value. Tries each value that the text may have. Null is tried last, so that
@@ -166,13 +196,14 @@ fn changed_field_findings(
         return Vec::new();
     }
     if let Some(reshape) = change.reshape() {
-        // A former map already has its new structure. `member_findings` checks its keys separately.
-        if reshape.was == OldShape::Map && value.has_form(reshape.becomes) {
+        let was_map = reshape.was == OldShape::Map;
+        // Nothing is left to do at this key. `member_findings` checks the keys below it.
+        if was_map && value.has_form(reshape.becomes) {
             return Vec::new();
         }
-        // A former list is always reported, and so is a map that is written out in its old structure. A computed value
-        // in place of a map may have either structure, so it goes on to the `match`, like any other value.
-        if reshape.was == OldShape::List || !value.is_computed() {
+        // A computed value in place of a map may have either structure, so it is checked below like any other value.
+        let is_computed_map = was_map && value.is_computed();
+        if !is_computed_map {
             return vec![old_shape_finding(change, reshape, &effect)];
         }
     }

@@ -46,37 +46,43 @@ enum GroupMention {
     Other,
 }
 
-/// Reports the lines that name a replaced kind. For each such kind:
-///
-/// 1. Finds the text's strongest mention of the kind's API group.
-/// 2. Collects the lines that already name the successor.
-/// 3. Reports each line that names the old kind, unless step 2 found its twin: the same line, under the same parents,
-///    with the new name. So `- MySQL` is not reported in a list that also has `- MySQLv2`.
 pub(super) fn search(text: &Text<'_, '_>) -> Vec<PlacedFinding> {
     let pack = text.context.pack;
-    let lines = &text.lines;
     let replaced_kinds: Vec<_> = pack.kinds().filter_map(|kind| ReplacedKind::of(pack, kind)).collect();
     let mut findings = Vec::new();
     for replaced in &replaced_kinds {
-        if !text.named_kinds.contains(&replaced.old) && !names_group(text.content, replaced.old) {
-            continue;
+        if text.named_kinds.contains(&replaced.old) || names_group(text.content, replaced.old) {
+            findings.extend(search_for_kind(text, replaced, &replaced_kinds));
         }
-        let group_mentions = lines.iter().map(|line| group_mention_in(text, line, replaced.old));
-        let group_mention = group_mentions.max().unwrap_or(GroupMention::Absent);
-        let nestings_with_successor: HashSet<_> = (0..lines.len())
-            .filter(|index| names_successor(text, &lines[*index], replaced))
-            .map(|index| normalized_nesting(lines, index, &replaced_kinds))
-            .collect();
-        for (index, line) in lines.iter().enumerate() {
-            let Some((range, spelling)) = first_old_name(text, index, replaced, group_mention) else {
-                continue;
-            };
-            let needs_no_finding = text.is_reported[index]
-                || is_in_other_api_group(lines, index, replaced.old)
-                || nestings_with_successor.contains(&normalized_nesting(lines, index, &replaced_kinds));
-            if !needs_no_finding {
-                findings.push((line.range_in_text(&range), replaced.finding(&spelling.new)));
-            }
+    }
+    findings
+}
+
+/// Reports each line that names `replaced`, unless the text also has that line with the successor's name, under the
+/// same parents. So `- MySQL` is not reported in a list that also has `- MySQLv2`.
+fn search_for_kind(
+    text: &Text<'_, '_>,
+    replaced: &ReplacedKind<'_>,
+    all_replaced: &[ReplacedKind<'_>],
+) -> Vec<PlacedFinding> {
+    let lines = &text.lines;
+    let group_mentions = lines.iter().map(|line| group_mention_in(text, line, replaced.old));
+    let strongest_mention = group_mentions.max().unwrap_or(GroupMention::Absent);
+    let successor_lines: HashSet<_> = (0..lines.len())
+        .filter(|index| names_successor(text, &lines[*index], replaced))
+        .map(|index| renamed_line_and_parents(lines, index, all_replaced))
+        .collect();
+    let is_also_written_for_successor =
+        |index: usize| successor_lines.contains(&renamed_line_and_parents(lines, index, all_replaced));
+
+    let mut findings = Vec::new();
+    for (index, line) in lines.iter().enumerate() {
+        if let Some((range, spelling)) = first_old_name(text, index, replaced, strongest_mention)
+            && !text.is_reported[index]
+            && !is_in_other_api_group(lines, index, replaced.old)
+            && !is_also_written_for_successor(index)
+        {
+            findings.push((line.range_in_text(&range), replaced.finding(&spelling.new)));
         }
     }
     findings
@@ -87,10 +93,10 @@ fn is_already_checked(text: &Text<'_, '_>, line: &Line<'_>, range: &Range<usize>
 }
 
 fn group_mention_in(text: &Text<'_, '_>, line: &Line<'_>, kind: &Kind) -> GroupMention {
-    // `at` is the place to test for being already checked. A wildcard such as `*.linode.upbound.io`, or an import path,
-    // names the group without its literal text, so then test the line's last byte.
-    let at = line.code.rfind(&kind.group).unwrap_or(line.code.len() - 1);
-    if !names_group(line.code, kind) || is_already_checked(text, line, &(at..at + 1)) {
+    // A wildcard such as `*.linode.upbound.io`, or an import path, names the group without its literal text. The line's
+    // last byte then stands for the mention.
+    let mention_at = line.code.rfind(&kind.group).unwrap_or(line.code.len() - 1);
+    if !names_group(line.code, kind) || is_already_checked(text, line, &(mention_at..mention_at + 1)) {
         GroupMention::Absent
     } else if has_word(line.code, "apiVersion") {
         GroupMention::ApiVersion
@@ -165,9 +171,13 @@ fn has_other_group(code: &str, range: &Range<usize>, kind: &Kind) -> bool {
     has_dns_domain(qualified_name) && !names_group(qualified_name, kind)
 }
 
-/// The text of a line and of the lines that it is nested in, with every old name replaced by the successor's. So two
-/// lines give the same result if they differ only in naming the old kind or its successor.
-fn normalized_nesting(lines: &[Line<'_>], index: usize, replaced_kinds: &[ReplacedKind<'_>]) -> Vec<String> {
+/// The text of a line and its parents, with new names. In a list under `kinds:`, both `- MySQL` and `- MySQLv2` give
+/// `["MySQLv2", "kinds:"]`.
+fn renamed_line_and_parents(
+    lines: &[Line<'_>],
+    index: usize,
+    replaced_kinds: &[ReplacedKind<'_>],
+) -> Vec<String> {
     ancestors(lines, index).map(|at| with_new_names(lines[at].code, replaced_kinds)).collect()
 }
 
@@ -189,16 +199,17 @@ fn resource_name(kind: &Kind) -> String {
     format!("{}.{}", kind.name.to_lowercase(), kind.group)
 }
 
+fn spellings(old: &Kind, new_name: String, new_plural: String, new_resource: String) -> [Spelling; 3] {
+    [
+        Spelling { old: old.name.clone(), new: new_name, is_bare_name: true },
+        Spelling { old: old.plural.clone(), new: new_plural, is_bare_name: false },
+        Spelling { old: resource_name(old), new: new_resource, is_bare_name: false },
+    ]
+}
+
 impl<'a> ReplacedKind<'a> {
     /// `None` if `old` is neither replaced nor rebuilt.
     fn of(pack: &'a Pack, old: &'a Kind) -> Option<Self> {
-        let spellings = |name: String, plural: String, resource: String| {
-            [
-                Spelling { old: old.name.clone(), new: name, is_bare_name: true },
-                Spelling { old: old.plural.clone(), new: plural, is_bare_name: false },
-                Spelling { old: resource_name(old), new: resource, is_bare_name: false },
-            ]
-        };
         if let Some(succession) = pack.succession_from(old) {
             let new = succession.new;
             return Some(Self {
@@ -206,7 +217,7 @@ impl<'a> ReplacedKind<'a> {
                 old,
                 successor: new.name.clone(),
                 noun: &succession.replace.noun,
-                spellings: spellings(new.name.clone(), new.plural.clone(), resource_name(new)),
+                spellings: spellings(old, new.name.clone(), new.plural.clone(), resource_name(new)),
             });
         }
         // A rebuild rule gives only the new kind's name and `apiVersion`, so those replace every spelling.
@@ -215,7 +226,7 @@ impl<'a> ReplacedKind<'a> {
         Some(Self {
             rule,
             old,
-            spellings: spellings(successor.clone(), successor.clone(), successor.clone()),
+            spellings: spellings(old, successor.clone(), successor.clone(), successor.clone()),
             successor,
             noun: "resource",
         })

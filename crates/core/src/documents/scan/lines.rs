@@ -69,11 +69,16 @@ impl Line<'_> {
 
 /// Reads the lines of `text`, except blank lines, comments and the definitions of our helpers.
 pub fn read(text: &str) -> Vec<Line<'_>> {
-    let mut lines: Vec<Line<'_>> = Vec::new();
-    // The indices of the lines that the next line can be nested in, outermost first.
-    let mut open_lines: Vec<usize> = Vec::new();
-    // While inside one of our helpers, the indentation of its `define`.
-    let mut helper_indent = None;
+    let mut lines = split(text);
+    remove_helper_definitions(&mut lines);
+    lines.retain(|line| !line.code.is_empty() && !line.code.starts_with('#') && !line.code.starts_with("//"));
+    set_parents(&mut lines);
+    lines
+}
+
+/// Every line of `text`, without a parent.
+fn split(text: &str) -> Vec<Line<'_>> {
+    let mut lines = Vec::new();
     let mut line_start = 0;
     let line_end = if text.contains('\n') { '\n' } else { '\r' };
     for (raw_line, number) in text.split_inclusive(line_end).zip(1..) {
@@ -81,33 +86,41 @@ pub fn read(text: &str) -> Vec<Line<'_>> {
         let unindented = raw_line.trim_start().trim_start_matches("- ").trim_start();
         let indent = raw_line.len() - unindented.len();
         let code = without_comment(unindented).trim_end();
-        let mut line = Line { number, offset: line_start + indent, indent, starts_entry, code, parent: None };
+        lines.push(Line { number, offset: line_start + indent, indent, starts_entry, code, parent: None });
         line_start += raw_line.len();
-
-        // Our helpers name the old fields on purpose.
-        if code.strip_prefix("{{- define \"").is_some_and(|name| name.starts_with(HELPER_PREFIX)) {
-            helper_indent = Some(indent);
-        }
-        let is_in_helper = helper_indent.is_some();
-        if helper_indent == Some(indent) && code == "{{- end }}" {
-            helper_indent = None;
-        }
-        let is_comment = code.starts_with('#') || code.starts_with("//");
-        if is_in_helper || code.is_empty() || is_comment {
-            continue;
-        }
-
-        if !line.is_action() {
-            open_lines.retain(|open| lines[*open].indent < indent);
-        }
-        line.parent = open_lines.last().copied();
-        // A line of only punctuation, such as `{`, names nothing. Its content belongs to the line around it.
-        if !line.is_action() && code.contains(char::is_alphabetic) {
-            open_lines.push(lines.len());
-        }
-        lines.push(line);
     }
     lines
+}
+
+/// Our helpers name the old fields on purpose. Each reaches from its `define` to the `end` with the same indentation.
+fn remove_helper_definitions(lines: &mut Vec<Line<'_>>) {
+    let mut open_define_indent = None;
+    lines.retain(|line| {
+        if line.code.strip_prefix("{{- define \"").is_some_and(|name| name.starts_with(HELPER_PREFIX)) {
+            open_define_indent = Some(line.indent);
+        }
+        let is_outside_helper = open_define_indent.is_none();
+        if open_define_indent == Some(line.indent) && line.code == "{{- end }}" {
+            open_define_indent = None;
+        }
+        is_outside_helper
+    });
+}
+
+/// Nests each line in the nearest line above it that is indented less. An action keeps the nesting as it is.
+fn set_parents(lines: &mut [Line<'_>]) {
+    // The index and indentation of each line that the next one can be nested in, outermost first.
+    let mut open_lines: Vec<(usize, usize)> = Vec::new();
+    for (index, line) in lines.iter_mut().enumerate() {
+        if !line.is_action() {
+            open_lines.retain(|(_, indent)| *indent < line.indent);
+        }
+        line.parent = open_lines.last().map(|(parent, _)| *parent);
+        // A line of only punctuation, such as `{`, names nothing. Its content belongs to the line around it.
+        if !line.is_action() && line.code.contains(char::is_alphabetic) {
+            open_lines.push((index, line.indent));
+        }
+    }
 }
 
 /// Removes a trailing `#` comment. Keeps `#@`, which starts code in ytt.
@@ -131,22 +144,25 @@ pub fn ancestors(lines: &[Line<'_>], index: usize) -> impl Iterator<Item = usize
 /// `index`, and then the indices of the other lines of the same map: first upwards, then downwards.
 fn siblings(lines: &[Line<'_>], index: usize) -> impl Iterator<Item = usize> {
     let this_line = &lines[index];
-    let is_not_action = |at: &usize| !lines[*at].is_action();
-    // A map in a list starts at the line with its dash. That line is a sibling, and no line above it is.
-    let mut has_passed_dash = this_line.starts_entry;
-    let earlier = (0..index).rev().take(MAX_SIBLING_DISTANCE).filter(is_not_action).take_while(move |at| {
-        let line = &lines[*at];
-        if has_passed_dash || line.is_document_separator() || line.indent < this_line.indent {
-            return false;
-        }
-        has_passed_dash = line.indent == this_line.indent && line.starts_entry;
-        true
-    });
     let later = (index + 1..lines.len())
         .take(MAX_SIBLING_DISTANCE)
-        .filter(is_not_action)
+        .filter(|at| !lines[*at].is_action())
         .take_while(|at| !lines[*at].is_past_map(this_line.indent));
-    [index].into_iter().chain(earlier).chain(later).filter(|at| lines[*at].indent == this_line.indent)
+    let lines_of_map = [index].into_iter().chain(earlier_lines_of_map(lines, index)).chain(later);
+    lines_of_map.filter(|at| lines[*at].indent == this_line.indent)
+}
+
+/// The indices above `index`, upwards to the start of its map. A map in a list starts at the line with its dash.
+fn earlier_lines_of_map(lines: &[Line<'_>], index: usize) -> impl Iterator<Item = usize> {
+    let indent = lines[index].indent;
+    let mut has_reached_dash = lines[index].starts_entry;
+    let above = (0..index).rev().take(MAX_SIBLING_DISTANCE).filter(|at| !lines[*at].is_action());
+    above.take_while(move |at| {
+        let line = &lines[*at];
+        let is_in_map = !has_reached_dash && !line.is_document_separator() && line.indent >= indent;
+        has_reached_dash = line.indent == indent && line.starts_entry;
+        is_in_map
+    })
 }
 
 /// The group in the `apiVersion` of the same map as line `index`. Empty for the core group, `None` if none is written.

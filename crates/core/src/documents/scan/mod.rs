@@ -7,7 +7,7 @@
 //! 2. `field_names` looks for changed fields on the lines that have no finding yet.
 //! 3. `kind_names` looks for the names of replaced kinds on those lines.
 //!
-//! The findings of the last two are asides: the user has to check them, but they do not block conversion.
+//! The findings of the last two are errors that the user has to check, but they do not block conversion.
 
 mod field_names;
 mod field_paths;
@@ -28,6 +28,7 @@ use self::text::{Language, Text};
 use super::context::Context;
 use super::remark::Remark;
 use super::silence::{self, IGNORE};
+use crate::findings::Finding;
 
 /// Scans a template, or a program in any language.
 pub fn in_code(context: &Context<'_>, text: &str) -> Vec<Remark> {
@@ -75,6 +76,7 @@ fn scan(
     let mut objects = ObjectScanner::default();
     let mut field_names = FieldNameScanner::in_text(&text);
     for index in 0..text.lines.len() {
+        // In YAML and HCL, the parser-based conversion has checked the objects.
         if language.is_unparsed() {
             let has_finding = objects.scan_line(&text, index);
             text.is_reported[index] |= has_finding;
@@ -85,14 +87,15 @@ fn scan(
     }
     let mut remarks = objects.remarks;
     if searches_names {
-        for (range, mut finding) in kind_names::search(&text).into_iter().chain(field_names.findings) {
-            finding.fix = format!(
-                "{} If it is right as it is, add the comment `{IGNORE}: {}`.",
-                finding.fix, finding.rule
-            );
-            // `into_error` makes it an error that the user has to fix.
-            remarks.push(Remark::from(finding).into_error().report_only().at_byte_range(range));
-        }
+        let name_findings = kind_names::search(&text).into_iter().chain(field_names.findings);
+        remarks.extend(name_findings.map(|(range, finding)| non_blocking_error(finding, range)));
     }
     remarks
+}
+
+/// A name can match by chance, so the fix also says how to silence the finding.
+fn non_blocking_error(mut finding: Finding, range: Range<usize>) -> Remark {
+    finding.fix =
+        format!("{} If it is right as it is, add the comment `{IGNORE}: {}`.", finding.fix, finding.rule);
+    Remark::from(finding).into_error().report_only().at_byte_range(range)
 }

@@ -64,35 +64,16 @@ impl<'a> ObjectScanner<'a> {
     /// If the line declares a kind, records the start of an object, and reports a replaced, unknown or computed kind.
     fn open_object_and_check_kind(&mut self, text: &Text<'_, 'a>, index: usize) {
         let line = &text.lines[index];
-        let Some(captures) = KIND.captures(line.code) else { return };
-        let declaration = captures.get_match().range();
-        let constructor_name = captures.get(2);
-        let is_constructor = constructor_name.is_some();
-        let name = captures.get(1).or(constructor_name).map(|name| name.as_str());
-        let group = if is_constructor { None } else { sibling_api_group(&text.lines, index) };
-        let kind =
-            text.named_kinds.iter().copied().find(|kind| {
-                Some(kind.name.as_str()) == name && group.is_none_or(|group| group == kind.group)
-            });
-        // A template may complete the name, as in `kind: MySQL{{ .suffix }}`.
-        let is_literal_name = !line.code[declaration.end..].starts_with(['{', '$']);
-        let finding = match (kind, name, group) {
-            // A kind that has rules. It gets a finding if a new kind replaces it.
-            (Some(kind), ..) if is_constructor || group.is_some() => {
-                text.context.pack.succession_from(kind).map(replaced_kind_note)
-            }
-            // A kind without rules. It gets a finding if it is in the provider's groups, and the new provider lacks it.
-            (None, Some(name), Some(group)) if is_literal_name => {
-                text.context.unknown_kind_finding(group, name)
-            }
-            // A template fills in the name.
-            (None, _, Some(group)) => text.context.computed_kind_error(group),
-            // A `kind` without an `apiVersion` may be only a reference. The module `kind_names` checks those.
-            _ => None,
+        let Some(declaration) = KindDeclaration::on_line(&text.lines, index) else { return };
+        let kind = text.named_kinds.iter().copied().find(|kind| declaration.names(kind));
+        let finding = match kind {
+            Some(kind) => declaration.finding_if_replaced(text, kind),
+            None => declaration.finding_if_unknown_or_computed(text),
         };
-        self.report(line, finding.map(|finding| (declaration, finding)));
+        self.report(line, finding.map(|finding| (declaration.range.clone(), finding)));
         // A constructor of something else, such as `module.Spec {`, builds a part of the object around it.
-        if kind.is_some() || !is_constructor {
+        let starts_object = kind.is_some() || !declaration.is_constructor;
+        if starts_object {
             self.open_objects.retain(|object| object.indent < line.indent);
             self.open_objects.push(OpenObject { indent: line.indent, kind });
         }
@@ -111,5 +92,54 @@ impl<'a> ObjectScanner<'a> {
             && ancestors(&text.lines, index).any(|at| text.lines[at].code.starts_with("schema "));
         let options = keys::Options { parent_is_reported, reports_containers: !declares_type };
         self.report(line, keys::findings_on_line(&text.context, kind, &text.lines, index, options));
+    }
+}
+
+/// A match of `KIND`.
+struct KindDeclaration<'t> {
+    range: Range<usize>,
+    /// `None` if no name is written out, as in `kind: {{ .kind }}`.
+    name: Option<&'t str>,
+    /// Whether a template continues the name, as in `kind: MySQL{{ .suffix }}`.
+    has_computed_suffix: bool,
+    /// From the `apiVersion` beside the `kind`, if there is one.
+    api_group: Option<&'t str>,
+    is_constructor: bool,
+}
+
+impl<'t> KindDeclaration<'t> {
+    fn on_line(lines: &[Line<'t>], index: usize) -> Option<Self> {
+        let code = lines[index].code;
+        let captures = KIND.captures(code)?;
+        let range = captures.get_match().range();
+        let is_constructor = captures.get(2).is_some();
+        Some(Self {
+            name: captures.get(1).or(captures.get(2)).map(|name| name.as_str()),
+            has_computed_suffix: code[range.end..].starts_with(['{', '$']),
+            api_group: if is_constructor { None } else { sibling_api_group(lines, index) },
+            is_constructor,
+            range,
+        })
+    }
+
+    fn names(&self, kind: &Kind) -> bool {
+        self.name == Some(kind.name.as_str()) && self.api_group.is_none_or(|group| group == kind.group)
+    }
+
+    fn finding_if_replaced(&self, text: &Text<'_, '_>, kind: &Kind) -> Option<Finding> {
+        // A `kind` without an `apiVersion` may be only a reference. The module `kind_names` checks those.
+        if !self.is_constructor && self.api_group.is_none() {
+            return None;
+        }
+        text.context.pack.succession_from(kind).map(replaced_kind_note)
+    }
+
+    /// For a kind without rules: the finding if the new provider lacks it, or if a template computes its name.
+    fn finding_if_unknown_or_computed(&self, text: &Text<'_, '_>) -> Option<Finding> {
+        let group = self.api_group?;
+        match self.name {
+            Some(name) if !self.has_computed_suffix => text.context.unknown_kind_finding(group, name),
+            _ => text.context.computed_kind_error(group),
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Converts Go templates, as Helm and function-go-templating run them. A literal value is converted directly.
 //! A computed value is piped through a helper (a named template that we add) which converts it during rendering, so
-//! callers can keep passing the old form. A `Remark` is a finding for the user, with its place in the text.
+//! callers can keep passing the old form.
 
 mod actions;
 mod convertible;
@@ -59,19 +59,24 @@ pub fn convert(context: &Context<'_>, text: &str) -> ConvertedTemplate {
         let (new_text, scan_remarks) = apply_and_scan(context, text, splices);
         (Some(new_text), scan_remarks)
     };
-
-    // Report the error that stopped an object's edit, unless `scan` reports the same rule on the same line.
-    let lines = Lines::of(text);
-    let line_and_rule = |remark: &Remark| (lines.number_at(start_of(remark)), remark.finding.rule.clone());
-    let mut unreported_errors: HashMap<_, _> =
-        edit_errors.into_iter().map(|remark| (line_and_rule(&remark), remark)).collect();
-    for remark in &scan_remarks {
-        unreported_errors.remove(&line_and_rule(remark));
-    }
+    let unreported_errors = errors_not_in(&scan_remarks, edit_errors, text);
     remarks.extend(scan_remarks);
-    remarks.extend(unreported_errors.into_values());
+    remarks.extend(unreported_errors);
     remarks.sort_by_key(start_of);
     ConvertedTemplate { text: new_text, helpers, remarks }
+}
+
+/// The `edit_errors` whose line and rule no scan remark has. The scan also sees an object that could not be edited, and
+/// may report the same field.
+fn errors_not_in(scan_remarks: &[Remark], edit_errors: Vec<Remark>, text: &str) -> Vec<Remark> {
+    let lines = Lines::of(text);
+    let line_and_rule = |remark: &Remark| (lines.number_at(start_of(remark)), remark.finding.rule.clone());
+    let mut errors: HashMap<_, _> =
+        edit_errors.into_iter().map(|remark| (line_and_rule(&remark), remark)).collect();
+    for remark in scan_remarks {
+        errors.remove(&line_and_rule(remark));
+    }
+    errors.into_values().collect()
 }
 
 fn start_of(remark: &Remark) -> usize {
@@ -113,7 +118,8 @@ impl OffsetMap {
         let mut last = OffsetPair { old: 0, new: 0 };
         let mut pairs = vec![last];
         for Splice { range, text } in sorted_splices {
-            last = OffsetPair { old: range.end, new: last.new + range.start - last.old + text.len() };
+            let unchanged_length = range.start - last.old;
+            last = OffsetPair { old: range.end, new: last.new + unchanged_length + text.len() };
             pairs.push(last);
         }
         Self { pairs, old_length: old_text.len() }

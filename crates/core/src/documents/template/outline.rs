@@ -57,10 +57,32 @@ pub struct Node {
     pub children: Vec<NodeId>,
 }
 
-impl Node {
-    /// A node without children. `Outline::add` sets its parent.
-    fn new(role: Role, start: usize, column: usize, value: Range<usize>, line: &Range<usize>) -> Self {
-        Self { role, start, column, value, line: line.clone(), parent: 0, children: Vec::new() }
+/// A place in a masked line.
+struct Cursor<'m> {
+    /// The rest of the line, without its comment and its trailing blanks. It ends at the template offset `code_end`.
+    unread: &'m str,
+    column: usize,
+    code_end: usize,
+    line: Range<usize>,
+}
+
+impl Cursor<'_> {
+    /// The range in the template of a suffix of `unread`.
+    fn range_of(&self, suffix: &str) -> Range<usize> {
+        self.code_end - suffix.len()..self.code_end
+    }
+
+    /// A node that starts here, and whose `value` is a suffix of `unread`. `Outline::add` sets its parent.
+    fn node(&self, role: Role, value: &str) -> Node {
+        Node {
+            role,
+            start: self.range_of(self.unread).start,
+            column: self.column,
+            value: self.range_of(value),
+            line: self.line.clone(),
+            parent: 0,
+            children: Vec::new(),
+        }
     }
 }
 
@@ -73,18 +95,10 @@ pub struct Outline<'t> {
 
 impl<'t> Outline<'t> {
     pub fn read(text: &'t str, actions: &Actions<'_>) -> Self {
-        let mut masked = String::with_capacity(text.len());
-        for action in &actions.all {
-            masked.push_str(&text[masked.len()..action.range.start]);
-            let mask = if action.prints() { PRINTING_MASK } else { SILENT_MASK };
-            masked.push_str(&mask.repeat(action.range.len()));
-        }
-        masked.push_str(&text[masked.len()..]);
-
         let mut outline = Self { text, nodes: Vec::new(), open_nodes: Vec::new() };
         outline.start_document();
         let mut offset = 0;
-        for line in masked.split_inclusive('\n') {
+        for line in mask_actions(text, actions).split_inclusive('\n') {
             outline.read_line(line, offset, actions);
             offset += line.len();
         }
@@ -108,48 +122,56 @@ impl<'t> Outline<'t> {
     /// Adds the nodes of one masked line: an entry for each dash, and then a member or text. So `- name: a` gives an
     /// entry that holds the member `name`, while `- a` gives only an entry, with the value `a`.
     fn read_line(&mut self, masked: &str, offset: usize, actions: &Actions<'_>) {
-        let line = offset..offset + masked.len();
         let code = BEFORE_COMMENT.find(masked).map_or("", |code| code.as_str()).trim_end_matches(BLANK);
-        let code_end = offset + code.len();
-        // All parts below are suffixes of `code`, so a part's length gives its place in the template.
-        let start_of = |suffix: &str| code_end - suffix.len();
-        let mut unread = code.trim_start_matches(BLANK);
-
+        let mut cursor = Cursor {
+            unread: code.trim_start_matches(BLANK),
+            column: masked.len() - masked.trim_start_matches(' ').len(),
+            code_end: offset + code.len(),
+            line: offset..offset + masked.len(),
+        };
         // A `define` starts a named template, whose content is not nested in the lines above it.
         let is_definition = |action: &Action| self.text[action.body.clone()].starts_with("define ");
-        if unread.starts_with("---") || actions.starting_in(&line).iter().any(is_definition) {
+        if cursor.unread.starts_with("---") || actions.starting_in(&cursor.line).iter().any(is_definition) {
             self.start_document();
-            unread = unread.trim_start_matches("---");
+            cursor.unread = cursor.unread.trim_start_matches("---");
         }
+        while cursor.unread == "-" || cursor.unread.starts_with("- ") {
+            self.read_list_entry(&mut cursor);
+        }
+        if let Some(name) = key_name(cursor.unread) {
+            self.read_member(&cursor, &name);
+        } else if !cursor.unread.is_empty() {
+            self.read_bare_text(&cursor, actions);
+        }
+    }
 
-        let mut column = masked.len() - masked.trim_start_matches(' ').len();
-        while unread == "-" || unread.starts_with("- ") {
-            let after_dash = unread[1..].trim_start_matches(BLANK);
-            let opens_map_or_list = KEY.is_match(after_dash) || after_dash.starts_with("- ");
-            let value_start = if opens_map_or_list { code_end } else { start_of(after_dash) };
-            self.add(Node::new(Role::ListEntry, start_of(unread), column, value_start..code_end, &line));
-            if !opens_map_or_list {
-                return;
-            }
-            column += unread.len() - after_dash.len();
-            unread = after_dash;
-        }
+    /// Reads the dash at the cursor. A key or another dash after it is left unread. Anything else is the entry's value.
+    fn read_list_entry(&mut self, cursor: &mut Cursor<'_>) {
+        let after_dash = cursor.unread[1..].trim_start_matches(BLANK);
+        let opens_map_or_list = KEY.is_match(after_dash) || after_dash.starts_with("- ");
+        let value = if opens_map_or_list { "" } else { after_dash };
+        self.add(cursor.node(Role::ListEntry, value));
+        cursor.column += cursor.unread.len() - after_dash.len();
+        cursor.unread = if opens_map_or_list { after_dash } else { "" };
+    }
 
-        let start = start_of(unread);
-        if let Some(name) = key_name(unread) {
-            let after_colon = unread[name.end..].split_once(':').map_or("", |(_, value)| value);
-            let value = start_of(after_colon.trim_start_matches(BLANK))..code_end;
-            let role = Role::MapMember(start + name.start..start + name.end);
-            self.add(Node::new(role, start, column, value, &line));
-        } else if !unread.is_empty() {
-            // An action that ends in `nindent 6` prints at column 6, wherever it is written.
-            if let Some(action) = actions.starting_in(&(start..code_end)).first()
-                && let Some(indent) = pipeline::final_indent(&self.text[action.body.clone()])
-            {
-                column = indent.column;
-            }
-            self.add(Node::new(Role::BareText, start, column, start..code_end, &line));
+    /// Reads `key: value`. `name` is the range of the key's name in the unread text.
+    fn read_member(&mut self, cursor: &Cursor<'_>, name: &Range<usize>) {
+        let start = cursor.range_of(cursor.unread).start;
+        let role = Role::MapMember(start + name.start..start + name.end);
+        let after_colon = cursor.unread[name.end..].split_once(':').map_or("", |(_, value)| value);
+        self.add(cursor.node(role, after_colon.trim_start_matches(BLANK)));
+    }
+
+    fn read_bare_text(&mut self, cursor: &Cursor<'_>, actions: &Actions<'_>) {
+        let mut node = cursor.node(Role::BareText, cursor.unread);
+        // An action that ends in `nindent 6` prints at column 6, wherever it is written.
+        if let Some(action) = actions.starting_in(&node.value).first()
+            && let Some(indent) = pipeline::final_indent(&self.text[action.body.clone()])
+        {
+            node.column = indent.column;
         }
+        self.add(node);
     }
 
     /// Adds `node` as a child of the innermost open node that can contain it.
@@ -205,7 +227,7 @@ impl<'t> Outline<'t> {
         self.members(node, key).next().is_some()
     }
 
-    /// The node's last descendant, or the node itself if it has no children.
+    /// The node itself if it has no children.
     pub fn last_descendant<'o>(&'o self, node: &'o Node) -> &'o Node {
         node.children.last().map_or(node, |last| self.last_descendant(&self.nodes[*last]))
     }
@@ -214,6 +236,17 @@ impl<'t> Outline<'t> {
     pub fn full_range(&self, node: &Node) -> Range<usize> {
         node.start..self.last_descendant(node).value.end
     }
+}
+
+fn mask_actions(text: &str, actions: &Actions<'_>) -> String {
+    let mut masked = String::with_capacity(text.len());
+    for action in &actions.all {
+        masked.push_str(&text[masked.len()..action.range.start]);
+        let mask = if action.prints() { PRINTING_MASK } else { SILENT_MASK };
+        masked.push_str(&mask.repeat(action.range.len()));
+    }
+    masked.push_str(&text[masked.len()..]);
+    masked
 }
 
 /// The range of the key's name, without its quotes, if `code` starts with a key.

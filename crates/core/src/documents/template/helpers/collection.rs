@@ -241,7 +241,6 @@ fn unknown_key_condition(shape: &Shape) -> String {
     condition
 }
 
-/// The action that removes the dot's key `key`.
 fn unset_action(key: &str) -> String {
     format!("$_ := unset . {}", go_string(key))
 }
