@@ -1,8 +1,7 @@
 //! `diff`: compares rendered manifests with the cluster's objects, and reports what applying them would change.
 //!
-//! A manifest's source is the file or chart that it came from. The pack is the set of conversion rules. Each of its
-//! `Succession`s pairs an old kind with the kind that replaces it, and those two count as one kind here. A database can
-//! have an object of each: the new one manages it, and the old one is then called its alias.
+//! A `Succession` pairs an old database kind with the kind that replaces it, and those two count as one kind here. A
+//! database can have an object of each: the new one manages it, and the old one is then called its alias.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt::Write;
@@ -14,7 +13,7 @@ use linode_migrate_core::findings::Finding;
 use linode_migrate_core::handover::{
     Difference, differences, is_handed_over, is_trial_copy, values_missing_from_manifest,
 };
-use linode_migrate_core::rules::{Kind, Pack};
+use linode_migrate_core::rules::{Kind, Pack, Succession};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -35,6 +34,7 @@ pub struct Comparison {
 pub struct Compared {
     #[serde(flatten)]
     key: ObjectKey,
+    /// The file or chart that the manifest came from.
     source: Option<String>,
     state: State,
     changes: Vec<Difference>,
@@ -84,54 +84,47 @@ pub async fn compare(
     selector: Option<&str>,
 ) -> anyhow::Result<Comparison> {
     let pack = &*cluster.pack;
-    // 1. List the live objects of the manifests' kinds, and of every database kind.
-    let declared_kinds = manifests.iter().filter_map(|(_, manifest)| kind_after_upgrade(pack, manifest));
-    let new_kinds = pack.successions().map(|succession| succession.new);
-    let kinds: HashSet<_> = declared_kinds.chain(new_kinds).collect();
-    let mut live: HashMap<&Kind, LiveObjects> = HashMap::new();
-    for kind in kinds {
-        live.insert(kind, LiveObjects::read(cluster, kind, None).await?);
-    }
-
-    // 2. Compare each manifest, and remember the kind and name of the live objects that it matches.
-    let mut objects = Vec::new();
+    let live = read_live_objects(cluster, pack, manifests).await?;
+    let mut comparison = Comparison { format_version: 1, objects: Vec::new(), composed: 0 };
+    // The kind and name of each live object that has a manifest.
     let mut matched = HashSet::new();
     for (source, manifest) in manifests {
         let Some(kind) = kind_after_upgrade(pack, manifest) else { continue };
         let live_objects = live[kind].objects_for(manifest);
         matched.extend(live_objects.iter().map(|object| (kind, object.name().to_owned())));
-        objects.push(Compared {
+        comparison.objects.push(Compared {
             source: Some((*source).to_owned()),
             ..Compared::from_manifest(pack, kind, manifest, &live_objects)
         });
     }
-
-    // 3. Report the databases that no manifest matched.
-    let mut composed = 0;
     for succession in pack.successions() {
-        let selected = match selector {
+        let databases = match selector {
             Some(_) => &LiveObjects::read(cluster, succession.new, selector).await?,
             None => &live[succession.new],
         };
-        for (name, live_objects) in &selected.by_name {
-            if matched.contains(&(succession.new, name.clone())) {
-                continue;
-            }
-            // An object that a Crossplane composite owns needs no manifest. Treat every owner as a composite, except an
-            // object of the old or the new kind.
-            let is_composed = live_objects
-                .iter()
-                .flat_map(Object::owners)
-                .any(|owner| !succession.has_kind_of_owner(owner));
-            if is_composed {
-                composed += 1;
-            } else {
-                let managing_object = &live_objects[0];
-                objects.push(Compared::new(managing_object, State::Undeclared, &succession.replace.noun));
+        for (name, live_objects) in &databases.by_name {
+            if !matched.contains(&(succession.new, name.clone())) {
+                comparison.add_database_without_manifest(succession, live_objects);
             }
         }
     }
-    Ok(Comparison { format_version: 1, objects, composed })
+    Ok(comparison)
+}
+
+/// Lists the objects of the manifests' kinds, and of every database kind.
+async fn read_live_objects<'a>(
+    cluster: &Cluster,
+    pack: &'a Pack,
+    manifests: &[(&str, &Value)],
+) -> anyhow::Result<HashMap<&'a Kind, LiveObjects>> {
+    let declared_kinds = manifests.iter().filter_map(|(_, manifest)| kind_after_upgrade(pack, manifest));
+    let database_kinds = pack.successions().map(|succession| succession.new);
+    let kinds: HashSet<_> = declared_kinds.chain(database_kinds).collect();
+    let mut live = HashMap::new();
+    for kind in kinds {
+        live.insert(kind, LiveObjects::read(cluster, kind, None).await?);
+    }
+    Ok(live)
 }
 
 /// The kind that the manifest has after the upgrade. None if the pack has no rules for the manifest's kind.
@@ -203,18 +196,11 @@ impl Compared {
         }
         let Some(live) = live_objects.first() else { return Self::new(manifest, State::New, noun) };
         let changes = differences(pack, manifest, live_objects);
-        // `migrate` copies some live settings to the new object, such as those that the provider would otherwise reset.
-        // Only a manifest of the new kind can lack them: the old kind has no such fields.
-        let mut lacking = Vec::new();
-        if let Some(succession) = succession
-            && kind.is_kind_of(manifest)
-        {
-            for (path, value) in values_missing_from_manifest(succession, live) {
-                if path.get(manifest).is_none() {
-                    lacking.push(Setting { path, value });
-                }
-            }
-        }
+        let lacking = match succession {
+            // Only a manifest of the new kind can lack settings: the old kind has no such fields.
+            Some(succession) if kind.is_kind_of(manifest) => lacking_settings(succession, manifest, live),
+            _ => Vec::new(),
+        };
         let state = if changes.is_empty() { State::Unchanged } else { State::Changed };
         Self { changes, lacking, ..Self::new(manifest, state, noun) }
     }
@@ -236,8 +222,8 @@ impl Compared {
             Some(source) => format!("{} in {source}: {verdict}", self.key),
             None => format!("{}: {verdict}", self.key),
         }];
-        for Difference { path, live, source } in &self.changes {
-            lines.push(format!("  {path}: {} -> {}", value_text(live), value_text(source)));
+        for Difference { path, live, source: in_manifest } in &self.changes {
+            lines.push(format!("  {path}: {} -> {}", value_text(live), value_text(in_manifest)));
         }
         for Setting { path, value } in &self.lacking {
             let value = value_text(value);
@@ -253,17 +239,39 @@ impl Compared {
     }
 }
 
+/// `migrate` copies some live settings to the new object, such as those that the provider would otherwise reset. These
+/// are the ones that `manifest` does not have.
+fn lacking_settings(succession: Succession<'_>, manifest: &Value, live: &Value) -> Vec<Setting> {
+    let copied = values_missing_from_manifest(succession, live).into_iter();
+    copied
+        .filter(|(path, _)| path.get(manifest).is_none())
+        .map(|(path, value)| Setting { path, value })
+        .collect()
+}
+
 fn value_text(value: &Value) -> String {
     if value.is_null() { "not set".to_owned() } else { inline(value) }
 }
 
 impl Comparison {
+    /// Reports the database, or only counts it if a Crossplane composite owns it, as it then needs no manifest.
+    fn add_database_without_manifest(&mut self, succession: Succession<'_>, live_objects: &[Value]) {
+        // Any owner counts as a composite, except an object of the old or the new kind.
+        let mut owners = live_objects.iter().flat_map(Object::owners);
+        if owners.any(|owner| !succession.has_kind_of_owner(owner)) {
+            self.composed += 1;
+        } else if let Some(managing_object) = live_objects.first() {
+            self.objects.push(Compared::new(managing_object, State::Undeclared, &succession.replace.noun));
+        }
+    }
+
     pub fn has_difference(&self) -> bool {
         self.objects.iter().any(Compared::has_difference)
     }
 
     pub fn to_text(&self) -> String {
         let mut objects: Vec<_> = self.objects.iter().collect();
+        // Objects with a difference come last, next to the totals.
         objects.sort_by_key(|compared| (compared.has_difference(), compared.state));
         let mut text: String =
             objects.iter().flat_map(|compared| compared.lines()).map(|line| one_line(&line) + "\n").collect();

@@ -2,8 +2,8 @@
 //!
 //! A handover moves a database from an object of a replaced kind to a new-kind object, its successor. The old object
 //! then forwards its edits to the successor until it is released, as when a manifest declares the successor directly.
-//! The `Driver` does that as a series of `Step`s, each a write (`Do`), a `Wait`, `Blocked` or `Done`. Its `actor` is
-//! the command that runs: `Migrator` for `migrate`, or `Rollback`. A finding is a note, warning or error in the entry.
+//! The `Driver` makes one write (a `Move`) after another. Its outcome has the moves that it made (`actions`), and the
+//! `Step` at which it stopped. Its `actor` is the command that runs: `Migrator` for `migrate`, or `Rollback`.
 
 use indexmap::IndexSet;
 use linode_migrate_core::base::{Location, Object, Tool, one_line};
@@ -39,19 +39,6 @@ impl<'a> EntryContext<'a> {
     }
 }
 
-/// The entry for an object whose handover the user has deferred. None for any other object, and in a rollback.
-fn deferred_entry(driver: &Driver<'_>, old: &Value) -> Option<Entry> {
-    if driver.actor != Actor::Migrator || !is_deferred(&driver.cluster.pack, old) {
-        return None;
-    }
-    let noun = &driver.succession.replace.noun;
-    let message =
-        format!("It is deferred. After the upgrade its {noun} keeps running, and nothing manages it.");
-    let fix = format!("When you are ready, take `{DEFER}` out of its accepted decisions and run `migrate`.");
-    let finding = DEFER.finding(Location::from_keys(&["kind"]), message, fix);
-    Some(Entry::new(old, State::Current).with_findings(vec![finding]))
-}
-
 /// Reports the handover's next step, without writing anything.
 pub async fn preview(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
     if let Some(entry) = deferred_entry(driver, &old) {
@@ -65,7 +52,7 @@ pub async fn preview(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
     }
     let outcome = next_step.map(|step| DriverOutcome { actions: Vec::new(), step });
     let entry = entry_from_outcome(EntryContext::from_driver(driver), &old, outcome);
-    repair_reference_and_add_findings(driver, &old, entry).await
+    check_referrers(driver, &old, entry).await
 }
 
 /// A finding if the cluster shows that `action`, the handover's next step, has been tried before and has failed.
@@ -106,18 +93,27 @@ pub async fn run(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
         driver.cluster.record_undone_event(&old, reasons).await;
     }
     let entry = entry_from_outcome(EntryContext::from_driver(driver), &old, outcome);
-    let entry = repair_reference_and_add_findings(driver, &old, entry).await?;
+    let entry = check_referrers(driver, &old, entry).await?;
     driver.cluster.record_error_events(&old, &entry.findings).await;
     Ok(entry)
 }
 
-/// Repairs the Crossplane composite's resource reference to the object, and adds the findings about that reference,
-/// Usages and Terraform. A preview's driver has a zero timeout, which makes it only check the reference.
-async fn repair_reference_and_add_findings(
-    driver: &Driver<'_>,
-    old: &Value,
-    mut entry: Entry,
-) -> anyhow::Result<Entry> {
+/// The entry for an object whose handover the user has deferred. None for any other object, and in a rollback.
+fn deferred_entry(driver: &Driver<'_>, old: &Value) -> Option<Entry> {
+    if driver.actor != Actor::Migrator || !is_deferred(&driver.cluster.pack, old) {
+        return None;
+    }
+    let noun = &driver.succession.replace.noun;
+    let message =
+        format!("It is deferred. After the upgrade its {noun} keeps running, and nothing manages it.");
+    let fix = format!("When you are ready, take `{DEFER}` out of its accepted decisions and run `migrate`.");
+    let finding = DEFER.finding(Location::from_keys(&["kind"]), message, fix);
+    Some(Entry::new(old, State::Current).with_findings(vec![finding]))
+}
+
+/// Adds the findings on what refers to the old object: its Crossplane composite, Usages and Terraform. Also repairs the
+/// composite's resource reference, unless the driver has a zero timeout, as a preview's has.
+async fn check_referrers(driver: &Driver<'_>, old: &Value, mut entry: Entry) -> anyhow::Result<Entry> {
     let reference = driver.repair_reference(old).await?;
     if reference.repaired {
         entry.steps.push("point its composite at it".to_owned());
@@ -157,8 +153,8 @@ fn usage_findings(driver: &Driver<'_>, old: &Value) -> Vec<Finding> {
     }
     let mut findings = Vec::new();
     for usage in &driver.related.usages {
-        let needs_our_copy = usage_copy(usage, driver.succession, old.name()).is_some();
-        if !needs_our_copy {
+        let protects_old_object = usage_copy(usage, driver.succession, old.name()).is_some();
+        if !protects_old_object {
             continue;
         }
         let message = format!(
@@ -172,56 +168,63 @@ fn usage_findings(driver: &Driver<'_>, old: &Value) -> Vec<Finding> {
     findings
 }
 
-/// Builds the entry from the steps taken and the step at which the handover stopped. `outcome` is None if the old
-/// object is gone.
+/// `outcome` is None if the old object is gone.
 pub fn entry_from_outcome(context: EntryContext<'_>, old: &Value, outcome: Option<DriverOutcome>) -> Entry {
-    let Some(DriverOutcome { actions, step }) = outcome else { return Entry::new(old, State::Current) };
-    // `GiveUpFieldOwnership` only gives up our field ownership, so it is not shown.
-    let shown_actions = actions.iter().filter(|action| **action != Move::GiveUpFieldOwnership);
-    let distinct_steps: IndexSet<_> = shown_actions.map(Move::description).collect();
-    let mut steps: Vec<_> = distinct_steps.into_iter().map(str::to_owned).collect();
-    let is_rollback = context.actor == Actor::Rollback;
-    // Show what the conversion changes if this run has activated the successor, or if steps are still to come.
-    let was_activated = actions.contains(&Move::Activate);
-    let is_unfinished = matches!(step, Step::Do(..) | Step::Wait(_));
-    let shows_conversion = !is_rollback && (was_activated || is_unfinished);
-    let mut findings = if shows_conversion { conversion_findings(context, old) } else { Vec::new() };
-    let state = match step {
+    let Some(outcome) = outcome else { return Entry::new(old, State::Current) };
+    let mut findings =
+        if shows_conversion(context, &outcome) { conversion_findings(context, old) } else { Vec::new() };
+    let mut steps = describe_moves(&outcome.actions);
+    let state = state_of(&outcome);
+    if state == State::Pending {
+        steps.extend(describe_next(&outcome.step));
+    }
+    match outcome.step {
+        Step::Blocked(reasons) | Step::Do(Move::Abandon(reasons), _) => findings.extend(reasons),
+        Step::Done(SettledState::Released) if context.actor == Actor::Rollback => {
+            findings.push(stays_released_finding(context));
+        }
+        _ => {}
+    }
+    Entry { steps, ..Entry::new(old, state) }.with_findings(findings)
+}
+
+fn state_of(outcome: &DriverOutcome) -> State {
+    match &outcome.step {
         // The old object manages the database: either it did all along, or this run has given the database back.
-        Step::Done(SettledState::NotHandedOver) if actions.is_empty() => State::Current,
+        Step::Done(SettledState::NotHandedOver) if outcome.actions.is_empty() => State::Current,
         Step::Done(SettledState::NotHandedOver) => State::Restored,
         Step::Done(SettledState::Forwarding) => State::Forwarding,
-        Step::Done(SettledState::Released) => {
-            if is_rollback {
-                findings.push(stays_released_finding(context));
-            }
-            State::Released
-        }
-        Step::Blocked(reasons) => {
-            findings.extend(reasons);
-            State::Blocked
-        }
+        Step::Done(SettledState::Released) => State::Released,
+        Step::Blocked(_) => State::Blocked,
         // The next write would undo the handover, because of these findings.
-        Step::Do(Move::Abandon(reasons), _) if !reasons.is_empty() => {
-            findings.extend(reasons);
-            State::Blocked
-        }
-        Step::Do(action, _) => {
-            steps.push(format!("next, {}", action.description()));
-            State::Pending
-        }
-        Step::Wait(awaited) => {
-            let waiting = match awaited {
-                Awaited::Upgrade => "waits for the provider upgrade",
-                Awaited::Downgrade => "waits for the provider downgrade",
-                Awaited::Migrator => "waits for `migrate`",
-                Awaited::Provider => "waits for the provider",
-            };
-            steps.push(waiting.to_owned());
-            State::Pending
-        }
-    };
-    Entry { steps, ..Entry::new(old, state) }.with_findings(findings)
+        Step::Do(Move::Abandon(reasons), _) if !reasons.is_empty() => State::Blocked,
+        Step::Do(..) | Step::Wait(_) => State::Pending,
+    }
+}
+
+/// Each distinct move in words, except the bookkeeping of field ownership.
+fn describe_moves(moves: &[Move]) -> Vec<String> {
+    let shown = moves.iter().filter(|made| **made != Move::GiveUpFieldOwnership);
+    let distinct: IndexSet<_> = shown.map(Move::description).collect();
+    distinct.into_iter().map(str::to_owned).collect()
+}
+
+fn describe_next(step: &Step) -> Option<String> {
+    Some(match step {
+        Step::Do(next_move, _) => format!("next, {}", next_move.description()),
+        Step::Wait(Awaited::Upgrade) => "waits for the provider upgrade".to_owned(),
+        Step::Wait(Awaited::Downgrade) => "waits for the provider downgrade".to_owned(),
+        Step::Wait(Awaited::Migrator) => "waits for `migrate`".to_owned(),
+        Step::Wait(Awaited::Provider) => "waits for the provider".to_owned(),
+        Step::Blocked(_) | Step::Done(_) => return None,
+    })
+}
+
+/// `migrate` shows what the conversion changes if it has just activated the successor, or has moves still to make.
+fn shows_conversion(context: EntryContext<'_>, outcome: &DriverOutcome) -> bool {
+    let was_activated = outcome.actions.contains(&Move::Activate);
+    let is_unfinished = matches!(outcome.step, Step::Do(..) | Step::Wait(_));
+    context.actor != Actor::Rollback && (was_activated || is_unfinished)
 }
 
 /// How the successor's spec differs from the old object's.

@@ -23,11 +23,11 @@ pub enum JobState {
     Failed,
 }
 
-/// Our latest Job in the namespace, unless it has succeeded. `kubectl` turns `logs job/NAME` into a full command line.
+/// Our latest Job in the namespace, unless it has succeeded.
 pub async fn find_running_or_failed(
     cluster: &Cluster,
     namespace: &str,
-    kubectl: impl Fn(&str) -> String,
+    format_kubectl_command: impl Fn(&str) -> String,
 ) -> Result<Option<Job>, ApiError> {
     let our_label = format!("app.kubernetes.io/name={TOOL}");
     let jobs = cluster.list(Collection::new("batch/v1", Some(namespace), "jobs"), Some(&our_label));
@@ -42,6 +42,6 @@ pub async fn find_running_or_failed(
     Ok(Some(Job {
         name: job.name().to_owned(),
         state: if has_condition("Failed") { JobState::Failed } else { JobState::Running },
-        log_command: kubectl(&format!("logs job/{}", job.name())),
+        log_command: format_kubectl_command(&format!("logs job/{}", job.name())),
     }))
 }

@@ -9,11 +9,14 @@
 mod address;
 mod apps;
 mod backup;
+mod chart_objects;
 mod comparison;
 mod compositions;
 mod databases;
 mod diff;
+mod downgrade;
 mod finish;
+mod finish_checks;
 mod groups;
 mod handovers;
 mod job;
@@ -49,6 +52,7 @@ use std::time::Duration;
 use futures::{Stream, TryStreamExt, future};
 use indicatif::{ProgressBar, ProgressStyle};
 use linode_migrate_core::base::Versioned;
+use linode_migrate_core::bridge::Crds;
 use linode_migrate_core::engine::has_kept_values;
 use linode_migrate_core::handover::{Handover, Phase, is_trial_copy};
 use linode_migrate_core::rules::Kind;
@@ -115,6 +119,14 @@ impl Migrator {
 
     fn selected_kinds(&self) -> impl Iterator<Item = &Kind> {
         self.cluster.pack.kinds().filter(|kind| self.selection.has_kind(kind))
+    }
+
+    /// The selected kinds that have a CRD, except an API version whose objects are stored in another version. Those
+    /// objects are handled under that one.
+    fn selected_stored_kinds(&self, crds: &Crds) -> Vec<&Kind> {
+        self.selected_kinds()
+            .filter(|kind| crds.get(kind).is_some_and(|crd| !crd.is_stored_in_other_version))
+            .collect()
     }
 
     /// Lists the selected objects of `kind`, without trial copies. As a side effect, it updates `matched`,

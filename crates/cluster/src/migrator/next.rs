@@ -50,8 +50,7 @@ pub(super) struct Situation<'s> {
     pub annotated_decisions: &'s BTreeSet<Acceptance>,
     /// The chart's Job, if it is running or has failed.
     pub job: Option<&'s Job>,
-    /// The cluster's kubeconfig context and address.
-    pub place: &'s ClusterAddress,
+    pub address: &'s ClusterAddress,
 }
 
 /// The options that the user gave, which the next command needs too.
@@ -85,7 +84,7 @@ impl Invocation {
                 "install the chart. Set IMAGE to your image's repository first.",
                 self.helm_install(),
             ),
-            Stage::NotLive => match &detected.release {
+            Stage::NotLive => match &detected.chart {
                 Some(release) if detected.lacks_webhook_configs => Next::with_command(
                     "bring the webhooks back, unless you have given the upgrade up.",
                     self.helm_upgrade(release),
@@ -115,7 +114,7 @@ impl Invocation {
             Stage::Finishing => {
                 Next::with_command("`finish` was interrupted. Run it again.", self.cluster_command("finish"))
             }
-            Stage::Finished => match &detected.release {
+            Stage::Finished => match &detected.chart {
                 Some(release) => Next::with_command("remove the chart.", self.helm_uninstall(release)),
                 None => Next::without_command("nothing. The upgrade is complete."),
             },
@@ -123,7 +122,7 @@ impl Invocation {
     }
 
     fn next_when_ready(&self, situation: &Situation<'_>) -> Next {
-        let backup = backup_name(situation.place);
+        let backup = backup_name(situation.address);
         // Some manifest still sets a field that the upgrade removes.
         if situation.report.has_finding_on(Topic::SourceSetsRemovedField) {
             Next::with_command(
@@ -273,7 +272,7 @@ impl Invocation {
     }
 
     /// A kubectl command line for this cluster. `verb` includes its arguments, as in `logs job/NAME`.
-    pub(super) fn kubectl(&self, verb: &str, namespace: &str) -> String {
+    pub(super) fn kubectl_command(&self, verb: &str, namespace: &str) -> String {
         format!("kubectl {verb}{}{}", flag_if_set("-n", Some(namespace)), self.cluster_options("--context"))
     }
 
@@ -315,8 +314,8 @@ impl Invocation {
 }
 
 /// The file name for the backup. It includes the context, so that one directory can hold several clusters' backups.
-fn backup_name(place: &ClusterAddress) -> String {
-    match &place.context {
+fn backup_name(address: &ClusterAddress) -> String {
+    match &address.context {
         Some(context) => {
             format!("before-{}.json", context.replace(|c: char| !c.is_ascii_alphanumeric(), "-"))
         }

@@ -2,8 +2,7 @@
 //! `status` and `finish` start from the same preview. `build_preview` has its steps.
 //!
 //! A handover moves a database from an object of a replaced kind to one of the new kind, and a `Succession` pairs those
-//! two kinds. A source is whatever keeps applying an object. The pack is the set of conversion rules. `Side::After` is
-//! the upgraded provider.
+//! two kinds. A source is whatever keeps applying an object. The pack is the set of conversion rules.
 
 use std::borrow::Cow;
 use std::cell::Cell;
@@ -20,7 +19,7 @@ use linode_migrate_core::handover::{Actor, downgrade_advice};
 use linode_migrate_core::rules::{Fate, Kind, Pack, Succession};
 use serde_json::Value;
 
-use super::apps::{Apps, with_app_settings_first};
+use super::apps::{Apps, prepend_app_fixes};
 use super::diff::conversion_diff;
 use super::old_names::OldKindMentions;
 use super::report::{Entry, Report, State};
@@ -30,6 +29,7 @@ use crate::client::{Direction, Driver, RelatedObjects};
 
 /// The settings and cluster state that one preview uses for every kind.
 struct PreviewContext<'a> {
+    /// `Migrator` previews `migrate`, and `Rollback` previews `rollback`.
     actor: Actor,
     pack: &'a Pack,
     crds: &'a Crds,
@@ -55,13 +55,14 @@ impl Migrator {
     pub async fn plan(&self, shows_diffs: bool) -> anyhow::Result<Report> {
         let report = self.build_preview(Actor::Migrator, shows_diffs).await?;
         let stage = self.detect_stage(&report).await?.stage;
-        let next = with_app_settings_first(stage, &report, self.advice_after_plan(stage, &report));
+        let next = prepend_app_fixes(stage, &report, self.advice_after_plan(stage, &report));
         Ok(report.with_next_step(next))
     }
 
-    /// The next step that `plan` prints. The first matching arm wins, so a `_` arm overrides every stage below it.
+    /// The next step that `plan` prints. The arms are in order of urgency, and the first match wins.
     fn advice_after_plan(&self, stage: Stage, report: &Report) -> String {
         match stage {
+            // The cluster is not set up for a migration.
             Stage::Unreachable | Stage::NoProvider => {
                 "nothing, as the provider is not installed. Is this the right cluster?".to_owned()
             }
@@ -72,32 +73,30 @@ impl Migrator {
                     .to_owned()
             }
             Stage::Downgraded => format!("run `{TOOL} rollback`."),
+            // The report has errors.
             _ if report.provider_cannot_read_databases => format!("do not migrate on this release. {}", downgrade_advice()),
             _ if report.needs_user_action() => format!("decide on each error above, then run `{TOOL} plan` again."),
+            // Nothing is in the way.
             Stage::Upgrading | Stage::Upgraded => format!("run `{TOOL} migrate`."),
+            // Any other advice needs a report on all objects.
             _ if !self.selection.is_everything() => format!("run `{TOOL} plan` without a selection, for the other objects."),
-            // Some manifest still sets a field that the upgrade removes.
-            Stage::NeedsDecision | Stage::Ready if report.has_finding_on(Topic::SourceSetsRemovedField) => {
-                format!(
-                    "run `{TOOL} convert --only fields --write` on your manifests and apply them, then upgrade the \
-                     provider."
-                )
-            }
-            Stage::NeedsDecision | Stage::Ready => format!(
-                "if you have a second cluster, `{TOOL} rehearse` there. Then upgrade the provider, and run \
-                 `{TOOL} migrate`."
-            ),
-            // Some manifest differs from its live object in a way that `convert` cannot fix.
-            Stage::Migrated if report.has_finding_on(Topic::SourceDiffers) => {
-                format!("change the sources as shown above, then run `{TOOL} plan` again.")
-            }
-            Stage::Migrated if report.has_unconverted_sources() => self.advice_after_migration(),
-            Stage::Migrated if report.has_finding_on(Topic::HandoverDeferred) => {
-                format!("end the deferrals above when you are ready, and run `{TOOL} migrate`.")
-            }
-            Stage::Migrated => format!("run `{TOOL} finish`."),
+            Stage::NeedsDecision | Stage::Ready => advice_before_upgrade(report),
+            Stage::Migrated => self.advice_before_finish(report),
             Stage::Finishing => format!("run `{TOOL} finish` again."),
             Stage::Finished => format!("nothing is left to convert. `{TOOL} status` says whether the chart is."),
+        }
+    }
+
+    fn advice_before_finish(&self, report: &Report) -> String {
+        if report.has_finding_on(Topic::SourceDiffers) {
+            // Some manifest differs from its live object in a way that `convert` cannot fix.
+            format!("change the sources as shown above, then run `{TOOL} plan` again.")
+        } else if report.has_unconverted_sources() {
+            self.advice_after_migration()
+        } else if report.has_finding_on(Topic::HandoverDeferred) {
+            format!("end the deferrals above when you are ready, and run `{TOOL} migrate`.")
+        } else {
+            format!("run `{TOOL} finish`.")
         }
     }
 
@@ -133,15 +132,12 @@ impl Migrator {
         self.build_preview(actor, shows_diffs).await
     }
 
-    /// Previews `migrate` (`Actor::Migrator`) or `rollback`:
-    ///
-    /// 1. Writes the backup, if one was asked for.
-    /// 2. For each selected kind, tests our webhook with a dry run (a probe), and previews each selected object.
-    /// 3. If everything is selected, checks the Argo CD and Flux apps and, for `migrate`, the Compositions and roles.
+    /// Changes nothing in the cluster, but writes the backup file if one was asked for.
     async fn build_preview(&self, actor: Actor, shows_diffs: bool) -> anyhow::Result<Report> {
         let cluster = &self.cluster;
         let crds = &cluster.read_crds().await?;
-        // A nested block is a list of one or a plain object, depending on the release. `migrate` follows the CRDs.
+        // One provider version has `field: [{...}]` where another has `field: {...}`. `migrate` writes such a field
+        // as the installed CRDs have it.
         let adapted_pack = if actor == Actor::Migrator {
             crds.pack_with_installed_forms(&cluster.pack)
         } else {
@@ -154,25 +150,10 @@ impl Migrator {
         let old_kind_rules = self.find_old_kind_admission_rules(actor, crds, &mut report).await?;
         let context =
             PreviewContext { actor, pack, crds, apps: &apps, old_kind_rules: &old_kind_rules, shows_diffs };
-        // Skip an API version whose objects are stored in another version. They are handled under that one.
-        for kind in self
-            .selected_kinds()
-            .filter(|kind| crds.get(kind).is_some_and(|crd| !crd.is_stored_in_other_version))
-        {
-            report.record_probe(&kind.crd_name(), &cluster.probe(kind).await?);
-            if let Fate::Replaced(succession) = cluster.pack.fate(kind) {
-                self.preview_handovers(&context, succession, &mut report).await?;
-            } else {
-                self.preview_field_conversions(&context, kind, &mut report).await?;
-                // For a new kind, also compare its objects with their sources, and look for a failed provider test.
-                if let Some(succession) = cluster.pack.succession_to(kind) {
-                    self.report_differences_from_sources(succession, &mut report).await?;
-                    if actor == Actor::Migrator && crds.is_successor_installed(succession) {
-                        self.report_earlier_trial_failure(succession, &mut report).await?;
-                    }
-                }
-            }
+        for kind in self.selected_stored_kinds(crds) {
+            self.preview_kind(&context, kind, &mut report).await?;
         }
+        // The checks of Argo CD and Flux apps, Compositions and roles run only without a selection.
         if self.selection.is_everything() {
             apps.add_findings_to(cluster, &mut report).await?;
         }
@@ -184,7 +165,29 @@ impl Migrator {
         Ok(report)
     }
 
-    /// Previews the handover of each selected object of a replaced kind: the move of its database to the new kind.
+    /// Tests our webhook on `kind` with a dry run (a probe), and previews each selected object.
+    async fn preview_kind(
+        &self,
+        context: &PreviewContext<'_>,
+        kind: &Kind,
+        report: &mut Report,
+    ) -> anyhow::Result<()> {
+        let cluster = &self.cluster;
+        report.record_probe(&kind.crd_name(), &cluster.probe(kind).await?);
+        if let Fate::Replaced(succession) = cluster.pack.fate(kind) {
+            return self.preview_handovers(context, succession, report).await;
+        }
+        self.preview_field_conversions(context, kind, report).await?;
+        // A kind that replaces another has two more checks. The trial is how `migrate` tests the new provider.
+        if let Some(succession) = cluster.pack.succession_to(kind) {
+            self.report_differences_from_sources(succession, report).await?;
+            if context.actor == Actor::Migrator && context.crds.is_successor_installed(succession) {
+                self.report_earlier_trial_failure(succession, report).await?;
+            }
+        }
+        Ok(())
+    }
+
     async fn preview_handovers(
         &self,
         context: &PreviewContext<'_>,
@@ -193,9 +196,9 @@ impl Migrator {
     ) -> anyhow::Result<()> {
         let cluster = &self.cluster;
         let kind = succession.old;
-        let mut neighbours = RelatedObjects::list(cluster, succession).await?;
-        neighbours.old_kind_rules = context.old_kind_rules.mentioning(kind);
-        if !neighbours.could_list_secrets() {
+        let mut related = RelatedObjects::list(cluster, succession).await?;
+        related.old_kind_rules = context.old_kind_rules.mentioning(kind);
+        if !related.could_list_secrets() {
             report.note_forbidden_check(
                 "Connection Secrets under earlier names were not checked: these credentials may not list secrets in \
                  all namespaces.",
@@ -207,7 +210,7 @@ impl Migrator {
             succession,
             actor: context.actor,
             crds: context.crds,
-            related: &neighbours,
+            related: &related,
             provider_timeout: Duration::ZERO,
         };
         let preview = |old: Value| {
@@ -246,10 +249,24 @@ impl Migrator {
     }
 }
 
+fn advice_before_upgrade(report: &Report) -> String {
+    if report.has_finding_on(Topic::SourceSetsRemovedField) {
+        format!(
+            "run `{TOOL} convert --only fields --write` on your manifests and apply them, then upgrade the \
+             provider."
+        )
+    } else {
+        format!(
+            "if you have a second cluster, `{TOOL} rehearse` there. Then upgrade the provider, and run \
+             `{TOOL} migrate`."
+        )
+    }
+}
+
 /// The schema to convert to: that of the upgraded CRD, or before the upgrade the one that the pack describes.
 pub fn conversion_target<'a>(kind: &Kind, crds: &'a Crds) -> &'a Target {
-    static EXPECTED: Target = Target::All(Side::After);
-    crds.get(kind).filter(|crd| crd.side == Side::After).map_or(&EXPECTED, |crd| &crd.target)
+    static PACK_SCHEMA: Target = Target::All(Side::After);
+    crds.get(kind).filter(|crd| crd.side == Side::After).map_or(&PACK_SCHEMA, |crd| &crd.target)
 }
 
 /// The entry for an object that keeps its kind: whether its fields would be converted, and which of its sources still

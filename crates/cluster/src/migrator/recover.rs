@@ -54,7 +54,7 @@ impl Migrator {
         Ok(report.with_next_step(next))
     }
 
-    /// Runs `work` on each selected old object whose deletion hangs.
+    /// Runs `work` on each selected old object whose deletion hangs. The `Driver` is what carries out handovers.
     async fn for_each_hanging_deletion(
         &self,
         provider_timeout: Duration,
@@ -73,15 +73,9 @@ impl Migrator {
         }
         self.back_up().await?;
         for succession in successions {
-            let neighbours = &RelatedObjects::list(cluster, succession).await?;
-            let driver = &Driver {
-                cluster,
-                succession,
-                actor: Actor::Migrator,
-                crds,
-                related: neighbours,
-                provider_timeout,
-            };
+            let related = &RelatedObjects::list(cluster, succession).await?;
+            let driver =
+                &Driver { cluster, succession, actor: Actor::Migrator, crds, related, provider_timeout };
             let visit = |old: Value| async move {
                 if needs_rescue(&old) {
                     work(driver, old).await
@@ -96,57 +90,67 @@ impl Migrator {
     }
 }
 
-/// Recovers one database:
-///
-/// 1. Runs the handover, which also lets the old object's deletion complete.
-/// 2. Gives up our field ownership of the successor.
-/// 3. Waits until the connection Secret exists.
-/// 4. If a Crossplane composite owns the old object, creates that object again.
 async fn recover_object(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
-    let cluster = driver.cluster;
     let owners = living_owners(driver, &old).await?;
-    let mut outcome = attempt_handover(driver, &old, &owners).await?;
-    // If the deletion interrupted a handover, the first attempt may only have undone that one, so try once more.
-    let had_begun_handover = Handover::on(&old)?.is_some();
-    let is_blocked = matches!(outcome, Some(DriverOutcome { step: Step::Blocked(_), .. }));
-    if had_begun_handover && is_blocked {
-        outcome = attempt_handover(driver, &old, &owners).await?;
-    }
-    // Report a handover that did not finish. None means that the old object is gone, so look for its successor.
-    if let Some(outcome) = outcome
+    if let Some(outcome) = hand_over(driver, &old, &owners).await?
         && !matches!(outcome.step, Step::Done(_))
     {
-        return Ok(handovers::entry_from_outcome(
-            handovers::EntryContext::from_driver(driver),
-            &old,
-            Some(with_undo_reasons(outcome)),
-        ));
+        let context = handovers::EntryContext::from_driver(driver);
+        return Ok(handovers::entry_from_outcome(context, &old, Some(with_undo_reasons(outcome))));
     }
-    let Some(successor) = cluster.get(&Collection::of(driver.succession.new), old.name()).await? else {
-        let id = old.external_name().unwrap_or_default();
-        anyhow::bail!(
-            "it went before it was handed over. Give its manifest the external name {id:?} at once"
-        );
-    };
-    // Give up our field ownership, or a later apply could not remove those fields. The handover normally does this,
-    // but it stops once the old object is gone.
-    cluster
-        .write_until_settled(successor.clone(), UNDONE_WRITE_ADVICE, |successor| {
-            Ok(Write::give_up_field_ownership(successor))
-        })
-        .await?;
-    let mut entry = Entry::new(&old, State::Restored);
-    entry.steps.push(format!("hand it over to {}, and let it go", successor.key()));
+    // The handover is done, or the old object is gone. Either way there should be a successor now.
+    let successor = get_successor(driver, &old).await?;
+    give_up_field_ownership(driver, successor.clone()).await?;
     let missing_secret = await_secret(driver, &successor).await?;
-    entry = entry.with_findings(Vec::from_iter(missing_secret));
-
-    let mut deleted = old.clone();
-    deleted["metadata"]["ownerReferences"] = json!(owners);
-    recreate_for_composite(driver, &deleted, &successor, entry).await
+    let step = format!("hand it over to {}, and let it go", successor.key());
+    let entry = Entry { steps: vec![step], ..Entry::new(&old, State::Restored) }
+        .with_findings(Vec::from_iter(missing_secret));
+    recreate_for_composite(driver, &with_owners(&old, &owners), &successor, entry).await
 }
 
-/// Creates a composite's deleted object again as an alias, which is paused and forwards its edits to the successor.
-/// Otherwise the composite would replace the object under another name. `deleted` has only its living owners.
+/// Runs the handover, which also lets the old object's deletion complete. Returns None if the old object is gone.
+async fn hand_over(
+    driver: &Driver<'_>,
+    old: &Value,
+    owners: &[Owner<'_>],
+) -> anyhow::Result<Option<DriverOutcome>> {
+    let outcome = attempt_handover(driver, old, owners).await?;
+    // If the deletion interrupted a handover, the first attempt may only have undone that one, so try once more.
+    let had_begun_handover = Handover::on(old)?.is_some();
+    let is_blocked = matches!(outcome, Some(DriverOutcome { step: Step::Blocked(_), .. }));
+    if had_begun_handover && is_blocked { attempt_handover(driver, old, owners).await } else { Ok(outcome) }
+}
+
+async fn get_successor(driver: &Driver<'_>, old: &Value) -> anyhow::Result<Value> {
+    let successor = driver.cluster.get(&Collection::of(driver.succession.new), old.name()).await?;
+    successor.ok_or_else(|| {
+        let id = old.external_name().unwrap_or_default();
+        anyhow::anyhow!(
+            "it went before it was handed over. Give its manifest the external name {id:?} at once"
+        )
+    })
+}
+
+/// While we manage the successor's fields, a later apply cannot remove them. The handover normally gives them up
+/// itself, but it stops once the old object is gone.
+async fn give_up_field_ownership(driver: &Driver<'_>, successor: Value) -> anyhow::Result<()> {
+    driver
+        .cluster
+        .write_until_settled(successor, UNDONE_WRITE_ADVICE, |latest| {
+            Ok(Write::give_up_field_ownership(latest))
+        })
+        .await?;
+    Ok(())
+}
+
+fn with_owners(object: &Value, owners: &[Owner<'_>]) -> Value {
+    let mut object = object.clone();
+    object["metadata"]["ownerReferences"] = json!(owners);
+    object
+}
+
+/// If a living Crossplane composite owns the `deleted` old object, creates it again as an alias, which is paused and
+/// forwards its edits to the successor. Otherwise the composite would replace the object under another name.
 async fn recreate_for_composite(
     driver: &Driver<'_>,
     deleted: &Value,

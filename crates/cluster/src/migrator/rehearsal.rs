@@ -12,7 +12,7 @@ use anyhow::{Context, bail};
 use futures::{StreamExt, TryStreamExt, stream};
 use linode_migrate_core::base::names::{PREDECESSOR, TOOL};
 use linode_migrate_core::base::{Location, Managed, Object, inline, join};
-use linode_migrate_core::bridge::Crds;
+use linode_migrate_core::bridge::{CrdSummary, Crds};
 use linode_migrate_core::findings::Finding;
 use linode_migrate_core::findings::registry::{CANNOT_MANAGE, SPEC_DIFFERS};
 use linode_migrate_core::handover::{
@@ -57,23 +57,17 @@ impl Rehearsal<'_> {
     pub async fn run(&self, objects: &[Value]) -> anyhow::Result<Report> {
         let pack = &*self.second_cluster.pack;
         let crds = self.second_cluster.read_crds().await?;
-        // The report is about the objects, so it leaves out the CRDs of the second cluster.
+        // The report is about the objects, so it says nothing of CRDs.
         let mut report = Report::new(pack, &Crds::default());
         report.crds.clear();
         let originals = self.select_originals(objects, &mut report);
-        let mut trials = Vec::new();
-        for &(succession, original) in &originals {
-            let upgraded_crd =
-                if crds.is_successor_installed(succession) { crds.get(succession.new) } else { None };
-            let Some(crd) = upgraded_crd else {
-                bail!(
-                    "the second cluster does not have the new provider's CRD {}",
-                    succession.new.crd_name()
-                );
-            };
-            trials.push(Trial { pack, succession, crd, original });
-        }
-        self.check_clashes_and_remove_stale_copies(originals.iter().map(|(_, original)| *original)).await?;
+        let trials: Vec<_> = originals
+            .iter()
+            .map(|&(succession, original)| {
+                Ok(Trial { pack, succession, crd: upgraded_crd(&crds, succession)?, original })
+            })
+            .collect::<anyhow::Result<_>>()?;
+        self.check_clashes_and_remove_stale_copies(trials.iter().map(|trial| trial.original)).await?;
 
         let index = index_by_name_and_id(objects);
         let entries =
@@ -81,15 +75,7 @@ impl Rehearsal<'_> {
         for entry in entries.buffer_unordered(handovers::MAX_CONCURRENT).collect::<Vec<_>>().await {
             report.add(entry);
         }
-        let next = if report.findings().any(|finding| finding.rule == CANNOT_MANAGE.id) {
-            "do not upgrade to this release of the provider. Rehearse again with the next one.".to_owned()
-        } else if report.needs_user_action() {
-            format!("deal with each error above, then run `{TOOL} rehearse` again.")
-        } else if originals.is_empty() {
-            "nothing, as there is no object to rehearse.".to_owned()
-        } else {
-            format!("this release works for these objects. Run `{TOOL} status` on the live cluster.")
-        };
+        let next = advice(&report, originals.len());
         Ok(report.with_next_step(next))
     }
 
@@ -173,40 +159,11 @@ impl Rehearsal<'_> {
         for finding in observation.findings.iter_mut().filter(|finding| finding.rule == CANNOT_MANAGE.id) {
             "Do not upgrade to it.".clone_into(&mut finding.fix);
         }
-        match &first_step {
-            Some(Step::Blocked(obstacles)) => observation.findings.extend(obstacles.iter().cloned()),
-            Some(_) => {}
-            // `carried` has the live settings that the spec lacks and the provider would reset. A handover copies them
-            // into the spec. This object gets no handover, so the user has to add each.
-            None => {
-                for (name, value) in std::mem::take(&mut observation.carried) {
-                    observation.findings.push(missing_setting_finding(&name, &value));
-                }
-            }
-        }
-        let prediction = if first_step.is_none() {
-            Prediction::ConvertFields
-        } else if !observation.findings.is_empty() {
-            Prediction::Stop
-        } else if original.external_name().is_some() {
-            Prediction::HandOver
-        } else {
-            Prediction::Create
+        let prediction = match first_step {
+            Some(step) => predict_handover(original, step, &mut observation),
+            None => predict_without_handover(&mut observation),
         };
-        let differences = observation.findings.iter().filter(|finding| finding.rule == SPEC_DIFFERS.id);
-        let differs = differences.map(|finding| finding.path.clone()).collect();
-        let rehearsed = Rehearsed {
-            observed: observation.observed,
-            differs,
-            carried: observation.carried,
-            migrate: prediction,
-        };
-        Entry {
-            steps: rehearsed.step_descriptions(),
-            rehearsal: Some(rehearsed),
-            ..Entry::new(original, State::Pending)
-        }
-        .with_findings(observation.findings)
+        entry_for(original, observation, prediction)
     }
 
     /// Creates the trial copy, waits for the provider, and deletes the copy. An object without an ID gets no copy.
@@ -228,6 +185,58 @@ impl Rehearsal<'_> {
             .context("its copy is left, and the next rehearsal removes that")?;
         Ok(observation)
     }
+}
+
+fn advice(report: &Report, original_count: usize) -> String {
+    if report.findings().any(|finding| finding.rule == CANNOT_MANAGE.id) {
+        "do not upgrade to this release of the provider. Rehearse again with the next one.".to_owned()
+    } else if report.needs_user_action() {
+        format!("deal with each error above, then run `{TOOL} rehearse` again.")
+    } else if original_count == 0 {
+        "nothing, as there is no object to rehearse.".to_owned()
+    } else {
+        format!("this release works for these objects. Run `{TOOL} status` on the live cluster.")
+    }
+}
+
+fn upgraded_crd<'a>(crds: &'a Crds, succession: Succession<'_>) -> anyhow::Result<&'a CrdSummary> {
+    match crds.get(succession.new) {
+        Some(crd) if crds.is_successor_installed(succession) => Ok(crd),
+        _ => bail!("the second cluster does not have the new provider's CRD {}", succession.new.crd_name()),
+    }
+}
+
+/// For an original of the old kind: adds what would block its handover to `observation`, and predicts the result.
+fn predict_handover(original: &Value, first_step: Step, observation: &mut TrialResult) -> Prediction {
+    if let Step::Blocked(obstacles) = first_step {
+        observation.findings.extend(obstacles);
+    }
+    if !observation.findings.is_empty() {
+        Prediction::Stop
+    } else if original.external_name().is_some() {
+        Prediction::HandOver
+    } else {
+        Prediction::Create
+    }
+}
+
+/// For an original of the new kind. `carried` has the live settings that the spec lacks and the provider would reset.
+/// Only a handover copies them into the spec, so each becomes a finding that asks the user to add it.
+fn predict_without_handover(observation: &mut TrialResult) -> Prediction {
+    for (name, value) in std::mem::take(&mut observation.carried) {
+        observation.findings.push(missing_setting_finding(&name, &value));
+    }
+    Prediction::ConvertFields
+}
+
+fn entry_for(original: &Value, observation: TrialResult, prediction: Prediction) -> Entry {
+    let TrialResult { observed, carried, findings } = observation;
+    let differences = findings.iter().filter(|finding| finding.rule == SPEC_DIFFERS.id);
+    let differs = differences.map(|finding| finding.path.clone()).collect();
+    let rehearsed = Rehearsed { observed, differs, carried, migrate: prediction };
+    let steps = rehearsed.step_descriptions();
+    Entry { steps, rehearsal: Some(rehearsed), ..Entry::new(original, State::Pending) }
+        .with_findings(findings)
 }
 
 /// The object's name and, if it has one, its database's ID.
@@ -257,7 +266,6 @@ fn first_handover_step(trial: Trial<'_>, index: &HashMap<&str, Vec<&Value>>) -> 
     Some(predict_next_step(pack, succession, original, &related))
 }
 
-/// The finding for a setting that the database has and the spec lacks, so that the provider would reset it.
 fn missing_setting_finding(name: &str, value: &Value) -> Finding {
     let at = Location::from_keys(&["spec", "forProvider", name]);
     let message = format!("{at} is not set, and the provider would reset the value that it observes.");

@@ -1,45 +1,29 @@
 //! Removes what this tool added to a cluster, for `finish`, in an order that is safe to interrupt at any point.
-//! `remove_everything` has the steps.
 //!
 //! An alias is an old-kind object whose database has moved to a new-kind object, its successor. The bridge is our
 //! widening of the provider's CRDs, so that they accept old and new fields. A stand-in is our own CRD for an old kind
-//! that the cluster lacked. The pack is the set of conversion rules. A release is one installation of our Helm chart.
+//! that the cluster lacked.
 
 use std::pin::pin;
-use std::time::Duration;
 
 use futures::TryStreamExt;
 use linode_migrate_core::base::names::{
-    ACCEPT, ALLOW_DELETION, FINISHING, HELM_MANIFEST, KEPT, PREDECESSOR, STAND_IN, TOOL,
+    ACCEPT, ALLOW_DELETION, HELM_MANIFEST, KEPT, PREDECESSOR, STAND_IN, TOOL,
 };
 use linode_migrate_core::base::{Managed, Object, Versioned, Write, annotation_location};
 use linode_migrate_core::bridge::{CrdSummary, Crds, unbridged};
 use linode_migrate_core::change::Side;
 use linode_migrate_core::handover::{Handover, Phase, is_usage_copy, prune_exemptions_patch};
 use linode_migrate_core::rules::{Kind, Pack};
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Migrator;
+use super::chart_objects::{deletion_policy_objects, uninstall_policy_objects, webhook_configurations};
 use super::report::{Entry, Report, State};
-use crate::client::{ApiError, ChartRelease, Collection, Settled, UNDONE_WRITE_ADVICE, pauses_up_to};
+use super::trial::TRIAL_COPY_NAME;
+use crate::client::{ApiError, Collection, Settled, UNDONE_WRITE_ADVICE};
 
 const OUR_ANNOTATIONS: [&str; 5] = [KEPT, PREDECESSOR, HELM_MANIFEST, ACCEPT, ALLOW_DELETION];
-/// The name suffixes of the chart's admission policies. The first protects databases, the second blocks the uninstall.
-const DELETION_POLICY: &str = "-deletion";
-const UNINSTALL_POLICY: &str = "-uninstall";
-/// This policy limits what our accounts may do. It stays until the uninstall removes them.
-const RIGHTS_POLICY: &str = "-rights";
-/// How often to try to delete the `ConfigMap` that the uninstall policy protects. The pauses add up to about 6 s.
-const MAX_CONFIG_MAP_DELETE_TRIES: usize = 9;
-
-/// An annotation on the uninstall policy. It records that `finish` has begun, so `status` can detect an interruption.
-#[derive(Deserialize, Serialize)]
-struct Finishing {}
-
-impl Versioned for Finishing {
-    const NAME: &'static str = FINISHING;
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum InstalledProvider {
@@ -63,12 +47,8 @@ impl InstalledProvider {
     }
 }
 
-fn our_label_selector() -> String {
-    format!("app.kubernetes.io/name={TOOL}")
-}
-
 impl Migrator {
-    /// Runs the numbered steps below. It stops early, with the reason in `report`, if an alias or a CRD must stay.
+    /// Stops early, with the reason in `report`, if an alias or a CRD cannot be deleted.
     pub(super) async fn remove_everything(
         &self,
         provider: InstalledProvider,
@@ -76,136 +56,97 @@ impl Migrator {
         report: &mut Report,
     ) -> anyhow::Result<()> {
         let pack = &self.cluster.pack;
-        let at_once = self.cluster.concurrency;
-        // 1. Delete the aliases, and any observe-only copy on which `migrate` tested the provider.
-        for succession in pack.successions() {
-            self.remove_trial_copy(succession).await?;
-            self.for_each_selected(succession.old, at_once, report, |old| self.remove_alias(old, provider))
-                .await?;
-        }
+        self.delete_aliases_and_trial_copies(provider, report).await?;
         if report.has_work_left() {
             return Ok(());
         }
-        // 2. While the webhooks still exist, fail if the provider has changed. Then record that `finish` has begun.
+        // Check the provider once more while the webhooks still exist.
         for kind in pack.kinds() {
             self.get_crd_or_fail_if_provider_changed(provider, kind).await?;
         }
         let admission_objects = self.our_admission_objects().await?.unwrap_or_default();
-        for policy in policies_ending_in(&admission_objects, UNINSTALL_POLICY) {
-            self.mark_as_finishing(policy).await?;
-        }
-        // 3. Delete the webhook configurations, or the webhooks would restore what the following steps remove.
-        self.delete_each(admission_objects.iter().filter(|object| !is_policy(object))).await?;
-        // 4. Delete the replaced kinds' CRDs. While such a kind is served, a rollback of a manifest to it succeeds and
-        // prunes the successor, and with it the database. Only the deletion policy prevents that, so it has to go
-        // later.
-        let (obsolete_kinds, remaining_kinds): (Vec<&Kind>, Vec<&Kind>) = pack.kinds().partition(|kind| {
-            provider == InstalledProvider::Upgraded && pack.succession_from(kind).is_some()
-        });
-        for kind in obsolete_kinds {
-            let Some(crd) = self.get_crd_or_fail_if_provider_changed(provider, kind).await? else { continue };
-            if removes_crds || crd.annotation(STAND_IN).is_some() {
-                report.add(self.remove_crd(kind, crd).await?);
-            }
-        }
+        self.mark_as_finishing(&admission_objects).await?;
+        // The webhooks would restore what the following steps remove.
+        self.delete_each(webhook_configurations(&admission_objects)).await?;
+
+        // The obsolete CRDs go before the deletion policy. While an old kind is served, a rollback of a manifest to it
+        // succeeds and prunes the successor, and with it the database. Only that policy prevents this.
+        let is_obsolete =
+            |kind: &Kind| provider == InstalledProvider::Upgraded && pack.succession_from(kind).is_some();
+        let (obsolete_kinds, remaining_kinds): (Vec<&Kind>, Vec<&Kind>) =
+            pack.kinds().partition(|kind| is_obsolete(kind));
+        self.delete_obsolete_crds(&obsolete_kinds, provider, removes_crds, report).await?;
         if report.has_work_left() {
             return Ok(());
         }
-        // 5. Remove the deletion protection, our annotations and our other leftovers.
-        self.delete_each(policies_ending_in(&admission_objects, DELETION_POLICY)).await?;
-        self.remove_usage_copies().await?;
-        for kind in &remaining_kinds {
-            self.for_each_selected(kind, at_once, report, |object| self.remove_annotations(object)).await?;
-        }
-        self.clean_up_secrets_events_and_jobs().await?;
-        // 6. Take the bridge out of the other CRDs. On the old provider these include the stand-ins, which stay
-        // installed because the provider reconciles their objects.
-        for kind in remaining_kinds {
-            if let Some(crd) = self.get_crd_or_fail_if_provider_changed(provider, kind).await? {
-                report.add(self.restore_crd(crd).await?);
-            }
-        }
-        // 7. Allow `helm uninstall`.
+        self.delete_each(deletion_policy_objects(&admission_objects)).await?;
+
+        self.remove_leftovers(&remaining_kinds, report).await?;
+        self.restore_crds(&remaining_kinds, provider, report).await?;
         if !report.has_work_left() {
-            self.delete_each(policies_ending_in(&admission_objects, UNINSTALL_POLICY)).await?;
+            self.delete_each(uninstall_policy_objects(&admission_objects)).await?;
             self.await_uninstall_allowed().await?;
         }
         Ok(())
     }
 
-    /// Puts the `Finishing` annotation on the uninstall policy, unless it has one.
-    async fn mark_as_finishing(&self, policy: &Value) -> anyhow::Result<()> {
-        let patch = json!({"metadata": {"annotations": {FINISHING: Finishing {}.encode()}}});
-        let annotate = |policy: &Value| {
-            Ok(policy.annotation(FINISHING).is_none().then(|| Write::patch(policy, patch.clone())))
-        };
-        self.write_until_done(policy.clone(), annotate).await?;
+    /// A trial copy is the observe-only object on which `migrate` tested the provider.
+    async fn delete_aliases_and_trial_copies(
+        &self,
+        provider: InstalledProvider,
+        report: &mut Report,
+    ) -> anyhow::Result<()> {
+        let at_once = self.cluster.concurrency;
+        for succession in self.cluster.pack.successions() {
+            self.remove_trial_copy(succession).await?;
+            self.for_each_selected(succession.old, at_once, report, |old| self.remove_alias(old, provider))
+                .await?;
+        }
         Ok(())
     }
 
-    /// The installed releases of our chart that use this command's rule pack.
-    async fn our_releases(&self) -> anyhow::Result<Vec<ChartRelease>> {
-        let mut releases = self.cluster.releases().await?.unwrap_or_default();
-        releases.retain(|release| release.runs_pack(&self.cluster.pack));
-        Ok(releases)
-    }
-
-    /// Waits until `helm uninstall` would be allowed: the API server enforces a deleted policy for a moment longer.
-    /// An uninstall starts by deleting the hook `ConfigMap` `RELEASE-window`, and the uninstall policy works by
-    /// refusing that. So try the same deletion.
-    async fn await_uninstall_allowed(&self) -> anyhow::Result<()> {
-        let cluster = &self.cluster;
-        for release in self.our_releases().await? {
-            let config_maps = Collection::new("v1", Some(&release.namespace), "configmaps");
-            let Some(config_map) = cluster.get(&config_maps, &format!("{}-window", release.name)).await?
-            else {
-                continue;
-            };
-            for pause in pauses_up_to(Duration::from_secs(1)).take(MAX_CONFIG_MAP_DELETE_TRIES) {
-                match cluster.write(&Write::Delete(config_map.clone())).await {
-                    Err(ApiError::Refused { code: 403, .. }) => tokio::time::sleep(pause).await,
-                    // Only a 403 means that the policy still applies. The wait is best effort, so ignore other errors.
-                    _ => break,
-                }
+    /// Always deletes our stand-ins, and the old provider's own CRDs only if `removes_crds`.
+    async fn delete_obsolete_crds(
+        &self,
+        kinds: &[&Kind],
+        provider: InstalledProvider,
+        removes_crds: bool,
+        report: &mut Report,
+    ) -> anyhow::Result<()> {
+        for kind in kinds {
+            let Some(crd) = self.get_crd_or_fail_if_provider_changed(provider, kind).await? else { continue };
+            if removes_crds || crd.annotation(STAND_IN).is_some() {
+                report.add(self.remove_crd(kind, crd).await?);
             }
         }
         Ok(())
     }
 
-    pub(super) async fn has_begun_to_finish(&self) -> anyhow::Result<bool> {
-        let admission_objects = self.our_admission_objects().await?.unwrap_or_default();
-        Ok(admission_objects.iter().any(|object| object.annotation(FINISHING).is_some()))
+    async fn remove_leftovers(&self, kinds: &[&Kind], report: &mut Report) -> anyhow::Result<()> {
+        let at_once = self.cluster.concurrency;
+        self.remove_usage_copies().await?;
+        for kind in kinds {
+            self.for_each_selected(kind, at_once, report, |object| self.remove_annotations(object)).await?;
+        }
+        self.give_up_secret_field_ownership().await?;
+        self.delete_events().await?;
+        self.delete_hook_jobs().await
     }
 
-    /// The webhook configurations, bindings and policies of the chart releases that use our rule pack, without the
-    /// rights policy. None when these credentials may not list them.
-    pub(super) async fn our_admission_objects(&self) -> anyhow::Result<Option<Vec<Value>>> {
-        let releases = self.cluster.releases().await?.unwrap_or_default();
-        // A webhook configuration has its release's name, and a policy has that name with a suffix.
-        let is_of_other_pack = |name: &str| {
-            let release_name = name.trim_end_matches(DELETION_POLICY).trim_end_matches(UNINSTALL_POLICY);
-            releases
-                .iter()
-                .any(|release| release.name == release_name && !release.runs_pack(&self.cluster.pack))
-        };
-        let mut objects = Vec::new();
-        for collection in [Collection::webhook_configurations(), Collection::admission_policies()].concat() {
-            let listed: Vec<_> = match self
-                .cluster
-                .list(collection.clone(), Some(&our_label_selector()))
-                .try_collect()
-                .await
-            {
-                Err(ApiError::Refused { code: 403, .. }) => return Ok(None),
-                listed => listed?,
-            };
-            for name in listed.iter().map(Object::name).filter(|name| !is_of_other_pack(name)) {
-                // Read each object by itself, because the items of a built-in kind's list have no `kind`.
-                objects.extend(self.cluster.get(&collection, name).await?);
+    /// On the old provider, `kinds` can include those of stand-ins. They stay installed, because that provider
+    /// reconciles their objects.
+    async fn restore_crds(
+        &self,
+        kinds: &[&Kind],
+        provider: InstalledProvider,
+        report: &mut Report,
+    ) -> anyhow::Result<()> {
+        for kind in kinds {
+            if let Some(crd) = self.get_crd_or_fail_if_provider_changed(provider, kind).await? {
+                report.add(self.restore_crd(crd).await?);
             }
         }
-        objects.retain(|object| !(is_policy(object) && object.name().ends_with(RIGHTS_POLICY)));
-        Ok(Some(objects))
+        Ok(())
     }
 
     async fn delete_each(&self, objects: impl Iterator<Item = &Value>) -> anyhow::Result<()> {
@@ -216,9 +157,8 @@ impl Migrator {
         Ok(())
     }
 
-    /// Removes our name from the Secrets' field managers, our Events, and the Jobs that Helm ran as hooks and never
-    /// deletes.
-    async fn clean_up_secrets_events_and_jobs(&self) -> anyhow::Result<()> {
+    /// Removes our name from the field managers of the connection Secrets.
+    async fn give_up_secret_field_ownership(&self) -> anyhow::Result<()> {
         let cluster = &self.cluster;
         let mut secrets = pin!(cluster.connection_secrets());
         while let Some(listed) = secrets.try_next().await? {
@@ -231,15 +171,25 @@ impl Migrator {
                 return Err(error.into());
             }
         }
-        // The Events that we recorded, and those about the copy on which `migrate` tested the provider.
-        for selector in
-            [format!("source={TOOL}"), format!("involvedObject.name={}", super::trial::TRIAL_COPY_NAME)]
-        {
-            cluster.delete_all(&Collection::new("v1", Some("default"), "events"), &selector).await?;
+        Ok(())
+    }
+
+    /// Deletes the Events that we recorded, and those about trial copies.
+    async fn delete_events(&self) -> anyhow::Result<()> {
+        for selector in [format!("source={TOOL}"), format!("involvedObject.name={TRIAL_COPY_NAME}")] {
+            self.cluster.delete_all(&Collection::new("v1", Some("default"), "events"), &selector).await?;
         }
+        Ok(())
+    }
+
+    /// Deletes the Jobs that Helm ran as hooks of our chart, which it never deletes itself.
+    async fn delete_hook_jobs(&self) -> anyhow::Result<()> {
+        let cluster = &self.cluster;
         for release in self.our_releases().await? {
-            let selector =
-                format!("{},app.kubernetes.io/instance={}", our_label_selector(), release.helm_release_name);
+            let selector = format!(
+                "app.kubernetes.io/name={TOOL},app.kubernetes.io/instance={}",
+                release.helm_release_name
+            );
             let jobs =
                 cluster.list(Collection::new("batch/v1", Some(&release.namespace), "jobs"), Some(&selector));
             let jobs: Vec<_> =
@@ -260,9 +210,10 @@ impl Migrator {
         let name = kind.crd_name();
         let Some(crd) = self.cluster.get(&Collection::crds(), &name).await? else { return Ok(None) };
         let installed = CrdSummary::read(pack, kind, &crd)?;
-        // The CRD of a replaced kind does not show which provider is installed. Nor does one whose schema can be the
-        // same before and after the upgrade.
-        let identifies_provider = pack.succession_from(kind).is_none() && !installed.follows_others;
+        // Two sorts of CRD can look the same under either provider.
+        let is_replaced = pack.succession_from(kind).is_some();
+        let may_keep_its_schema = installed.follows_others;
+        let identifies_provider = !is_replaced && !may_keep_its_schema;
         anyhow::ensure!(
             !identifies_provider || installed.side == provider.crd_side(),
             "the provider changed {name} while `finish` ran. Run `helm upgrade --reuse-values` at once, which brings \
@@ -303,7 +254,7 @@ impl Migrator {
 
     /// Calls `next_write` on the latest version of the object and sends the result, until that is None. Returns whether
     /// anything was written.
-    async fn write_until_done(
+    pub(super) async fn write_until_done(
         &self,
         object: Value,
         next_write: impl Fn(&Value) -> anyhow::Result<Option<Write>>,
@@ -403,13 +354,4 @@ fn next_restoring_write(crd: &Value) -> anyhow::Result<Option<Write>> {
 /// The metadata of a listed object, with the `apiVersion` and `kind` that a write needs and the list leaves out.
 fn metadata_with_kind(api_version: &str, kind: &str, listed: &Value) -> Value {
     json!({"apiVersion": api_version, "kind": kind, "metadata": listed["metadata"]})
-}
-
-fn policies_ending_in<'a>(objects: &'a [Value], suffix: &'static str) -> impl Iterator<Item = &'a Value> {
-    objects.iter().filter(move |object| is_policy(object) && object.name().ends_with(suffix))
-}
-
-/// Whether the object is an admission policy, or the binding of one.
-fn is_policy(object: &Value) -> bool {
-    object.kind().starts_with("ValidatingAdmissionPolicy")
 }

@@ -13,14 +13,14 @@ use linode_migrate_core::base::{Object, ObjectKey, text};
 use linode_migrate_core::bridge::Crds;
 use linode_migrate_core::change::Side;
 use linode_migrate_core::findings::{Finding, Topic};
-use linode_migrate_core::rules::Pack;
+use linode_migrate_core::rules::{Kind, Pack};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::rehearsed::Rehearsed;
 use crate::client::Probe;
 
-/// An object's outcome. The order matters: from `Pending` on, there is work left.
+/// An object's outcome. Reports list the objects in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum State {
@@ -43,6 +43,14 @@ pub enum State {
 }
 
 impl State {
+    pub(super) fn is_blocked_or_failed(self) -> bool {
+        matches!(self, Self::Blocked | Self::Failed)
+    }
+
+    pub(super) fn has_work_left(self) -> bool {
+        self == Self::Pending || self.is_blocked_or_failed()
+    }
+
     /// An explanation for the user, for the states whose name is not enough.
     pub(super) fn meaning(self) -> Option<&'static str> {
         match self {
@@ -157,7 +165,8 @@ pub struct Report {
     /// This release of the provider fails to decode what it reads from the cloud, so it can manage no database.
     #[serde(skip)]
     pub(super) provider_cannot_read_databases: bool,
-    /// The `notes` that say that a check was skipped because the API server answered 403.
+    /// The `notes` that `note_forbidden_check` added, which block `finish`. A 403 on admission rules or roles is
+    /// not among them.
     #[serde(skip)]
     pub(super) forbidden_checks: Vec<String>,
 }
@@ -165,40 +174,26 @@ pub struct Report {
 impl Report {
     /// A report without objects. It has the state of each CRD, and the problems that the CRDs alone show.
     pub(super) fn new(pack: &Pack, crds: &Crds) -> Self {
-        let mut report = Self { format_version: 1, pack: pack.name.clone(), ..Self::default() };
-        report.has_whole_bridge =
-            pack.kinds_changed_in_place().filter_map(|kind| crds.get(kind)).all(|crd| crd.is_fully_bridged);
-        report.has_any_of_bridge = pack
-            .kinds_changed_in_place()
-            .filter_map(|kind| crds.get(kind))
-            .any(|crd| crd.is_partly_or_fully_bridged);
-        let outdated_field = pack.kinds().find_map(|kind| {
-            let path = crds.get(kind)?.outdated_field.as_ref()?;
-            Some((kind, path))
-        });
-        if let Some((kind, path)) = outdated_field
-            && let Some((earlier_pack, release)) = pack.earlier()
-        {
-            report.needs_intermediate_release = true;
-            report.problems.push(format!(
-                "The provider must first go through {release}: {} still has {path}. Make that upgrade with the \
-                 chart and these commands on the pack {}. Without it, such fields lose their values.",
-                kind.crd_name(),
-                earlier_pack.name
-            ));
+        let crds_to_bridge = || pack.kinds_changed_in_place().filter_map(|kind| crds.get(kind));
+        let unprobed_state = |kind: &Kind| CrdState {
+            name: kind.crd_name(),
+            side: crds.side(pack, kind),
+            probe: Probe::Untested,
+        };
+        let too_old = provider_too_old_problem(pack, crds);
+        Self {
+            format_version: 1,
+            pack: pack.name.clone(),
+            crds: pack.kinds().map(unprobed_state).collect(),
+            has_whole_bridge: crds_to_bridge().all(|crd| crd.is_fully_bridged),
+            has_any_of_bridge: crds_to_bridge().any(|crd| crd.is_partly_or_fully_bridged),
+            needs_intermediate_release: too_old.is_some(),
+            problems: too_old.into_iter().chain(unexpected_schema_problems(pack, crds)).collect(),
+            ..Self::default()
         }
-        for kind in pack.kinds() {
-            let name = kind.crd_name();
-            for path in crds.get(kind).into_iter().flat_map(|crd| &crd.fields_without_rule) {
-                report.problems.push(format!(
-                    "{name}: {path} has a schema that the rules do not expect, and is left alone."
-                ));
-            }
-            report.crds.push(CrdState { name, side: crds.side(pack, kind), probe: Probe::Untested });
-        }
-        report
     }
 
+    /// Counts the entry in `summary`, and keeps it in `objects` unless there is nothing to say about it.
     pub(super) fn add(&mut self, entry: Entry) {
         *self.summary.entry(entry.state).or_default() += 1;
         if entry.state != State::Current || !entry.findings.is_empty() {
@@ -226,8 +221,7 @@ impl Report {
     /// Replaces each entry of `objects` with the result of `change`, and updates `summary` to the new states.
     pub(super) fn map_entries(&mut self, change: impl Fn(Entry) -> Entry) {
         let entries = std::mem::take(&mut self.objects);
-        // `add` counts each entry again, so its old count has to go. Only `Current` also counts objects that have no
-        // entry, so that count is lowered and the others are dropped.
+        // `add` counts each entry again. Keep only the count of the `Current` objects that are not in `objects`.
         self.summary.retain(|state, _| *state == State::Current);
         for entry in entries {
             if entry.state == State::Current {
@@ -329,4 +323,33 @@ impl Report {
     pub fn has_work_left(&self) -> bool {
         self.needs_user_action() || self.has_object_in(State::Pending)
     }
+}
+
+/// A pack can follow an earlier one, for the provider's previous breaking upgrade. This is the problem for a cluster
+/// that has skipped that upgrade: one of its CRDs still has a field that the earlier pack removes.
+fn provider_too_old_problem(pack: &Pack, crds: &Crds) -> Option<String> {
+    let (earlier_pack, release) = pack.earlier()?;
+    pack.kinds().find_map(|kind| {
+        let path = crds.get(kind)?.outdated_field.as_ref()?;
+        Some(format!(
+            "The provider must first go through {release}: {} still has {path}. Make that upgrade with the \
+             chart and these commands on the pack {}. Without it, such fields lose their values.",
+            kind.crd_name(),
+            earlier_pack.name
+        ))
+    })
+}
+
+fn unexpected_schema_problems(pack: &Pack, crds: &Crds) -> Vec<String> {
+    let mut problems = Vec::new();
+    for kind in pack.kinds() {
+        let Some(crd) = crds.get(kind) else { continue };
+        for path in &crd.fields_without_rule {
+            let name = kind.crd_name();
+            problems.push(format!(
+                "{name}: {path} has a schema that the rules do not expect, and is left alone."
+            ));
+        }
+    }
+    problems
 }

@@ -1,14 +1,9 @@
-//! `migrate` and `rollback`, which share `Migrator::run`. Its steps:
+//! `migrate` and `rollback`. Both wait for the provider's CRDs, write the backup if one was asked for, and then
+//! convert the stored objects kind by kind. They differ in their `Actor` and in the `Side` that the CRDs must be on:
+//! `migrate` is `Migrator` and needs the new provider (`After`), `rollback` needs the old one (`Before`).
 //!
-//! 1. Wait until the CRDs are those of the wanted provider: the new one (`Side::After`) for `migrate`, and the old one
-//!    (`Side::Before`) for `rollback`.
-//! 2. Write the backup, if one was asked for.
-//! 3. Convert the stored objects of the kinds in which a field changes its type.
-//! 4. For `migrate`, test the provider on one database of each replaced kind.
-//! 5. Convert the other kinds, and last move each database to or from its new kind, which is called a handover.
-//! 6. For `rollback`, report the new-kind objects that nothing manages now.
-//!
-//! The pack is the set of conversion rules. A `Succession` pairs a replaced kind with its new kind.
+//! The pack is the set of conversion rules. A `Succession` pairs a replaced kind with its new kind, and a handover
+//! moves one database between the two.
 
 use std::time::Duration;
 
@@ -17,9 +12,8 @@ use linode_migrate_core::base::join;
 use linode_migrate_core::base::names::TOOL;
 use linode_migrate_core::bridge::Crds;
 use linode_migrate_core::change::Side;
-use linode_migrate_core::findings::Severity;
 use linode_migrate_core::handover::{Actor, downgrade_advice};
-use linode_migrate_core::rules::{Fate, Kind, Pack};
+use linode_migrate_core::rules::{Fate, Kind, Pack, Succession};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
@@ -30,7 +24,6 @@ use crate::client::{Direction, Driver, Probe, RelatedObjects, pauses_up_to};
 
 /// The settings and cluster state that one run uses for every kind.
 struct RunContext<'a> {
-    /// Which command runs: `Migrator` is `migrate`.
     actor: Actor,
     side: Side,
     crds: &'a Crds,
@@ -67,7 +60,6 @@ impl Migrator {
         Ok(report.with_next_step(next))
     }
 
-    /// Waits for the CRDs to reach `side`, then processes each selected kind whose CRD has reached it.
     async fn run(&self, actor: Actor, side: Side, timeouts: Timeouts) -> anyhow::Result<Report> {
         let cluster = &self.cluster;
         let deadline = Instant::now() + timeouts.cluster;
@@ -78,30 +70,8 @@ impl Migrator {
         self.back_up().await?;
 
         let old_kind_rules = self.find_old_kind_admission_rules(actor, &crds, &mut report).await?;
-        let pack = &cluster.pack;
         let run = RunContext { actor, side, crds: &crds, old_kind_rules, deadline, timeouts };
-        let mut kinds: Vec<_> =
-            self.selected_kinds().filter(|kind| crds.side(pack, kind) == Some(side)).collect();
-        // Skip an API version whose objects are stored in another version. They are handled under that one.
-        kinds.retain(|kind| crds.get(kind).is_some_and(|crd| !crd.is_stored_in_other_version));
-        // The provider observes nothing until it can decode every object, so changes of type come first and
-        // handovers last.
-        let (retyped_kinds, mut remaining_kinds): (Vec<_>, Vec<_>) = kinds
-            .into_iter()
-            .partition(|kind| pack.changes_a_type(kind) && pack.succession_from(kind).is_none());
-        remaining_kinds.sort_by_key(|kind| pack.succession_from(kind).is_some());
-        for kind in retyped_kinds {
-            self.process_kind(&run, kind, &mut report).await?;
-        }
-        // Test the provider only if the webhook has worked for the kinds above.
-        if actor == Actor::Migrator && report.worst_probe().obstacle().is_none() {
-            let skipped_kinds =
-                self.run_trials(&remaining_kinds, &crds, timeouts.provider, &mut report).await?;
-            remaining_kinds.retain(|kind| !skipped_kinds.contains(kind));
-        }
-        for kind in &remaining_kinds {
-            self.process_kind(&run, kind, &mut report).await?;
-        }
+        self.process_kinds_in_order(&run, &mut report).await?;
         if actor == Actor::Rollback {
             self.conclude_rollback(&crds, &mut report).await?;
         }
@@ -109,30 +79,43 @@ impl Migrator {
         Ok(report)
     }
 
-    /// For each selected new kind that the provider no longer runs: deletes the copy on which `migrate` tested the
-    /// provider, and reports the objects that nothing manages now.
-    async fn conclude_rollback(&self, crds: &Crds, report: &mut Report) -> anyhow::Result<()> {
-        for succession in self.cluster.pack.successions() {
-            if !crds.is_successor_installed(succession) && self.selection.has_kind(succession.new) {
-                self.remove_trial_copy(succession).await?;
-                // Only warn about an object that never had the old kind: the old provider never managed it.
-                self.report_unmanaged_after_downgrade(succession, Severity::Warning, report).await?;
-            }
+    /// Processes the selected kinds whose CRD has reached `run.side`. The provider observes nothing until it can decode
+    /// every object, so the kinds in which a field changes its type come first, and the handovers last.
+    async fn process_kinds_in_order(&self, run: &RunContext<'_>, report: &mut Report) -> anyhow::Result<()> {
+        let pack = &self.cluster.pack;
+        let mut kinds = self.selected_stored_kinds(run.crds);
+        kinds.retain(|kind| run.crds.side(pack, kind) == Some(run.side));
+        let (replaced_kinds, kept_kinds): (Vec<&Kind>, Vec<&Kind>) =
+            kinds.into_iter().partition(|kind| pack.succession_from(kind).is_some());
+        let (retyped_kinds, other_kinds): (Vec<&Kind>, Vec<&Kind>) =
+            kept_kinds.into_iter().partition(|kind| pack.changes_a_type(kind));
+
+        for kind in retyped_kinds {
+            self.process_kind(run, kind, report).await?;
+        }
+        let mut remaining_kinds = [other_kinds, replaced_kinds].concat();
+        let has_webhook_failed = report.worst_probe().obstacle().is_some();
+        if run.actor == Actor::Migrator && !has_webhook_failed {
+            // A trial tests that the new provider can read a database of a replaced kind.
+            let skipped_kinds =
+                self.run_trials(&remaining_kinds, run.crds, run.timeouts.provider, report).await?;
+            remaining_kinds.retain(|kind| !skipped_kinds.contains(kind));
+        }
+        for kind in remaining_kinds {
+            self.process_kind(run, kind, report).await?;
         }
         Ok(())
     }
 
-    /// Processes the selected objects of one kind: rewrites their storage, hands them over, or converts their fields.
+    /// Checks the webhook with a dry run (a probe), and then processes the selected objects of one kind.
     async fn process_kind(
         &self,
         run: &RunContext<'_>,
         kind: &Kind,
         report: &mut Report,
     ) -> anyhow::Result<()> {
-        let cluster = &self.cluster;
-        let RunContext { actor, crds, .. } = *run;
         // Only `migrate` needs the webhook. A rollback writes the fields itself, so it works without the chart.
-        let probe = if actor == Actor::Rollback {
+        let probe = if run.actor == Actor::Rollback {
             Probe::Untested
         } else {
             self.await_webhook(kind, run.deadline).await?
@@ -142,38 +125,53 @@ impl Migrator {
             report.problems.push(format!("{} was left alone: {obstacle}", kind.crd_name()));
             return Ok(());
         }
-        match (cluster.pack.fate(kind), crds.get(kind)) {
-            // The kind gets a new API version.
-            (Fate::NewVersion(_), _) => self.rewrite_storage(kind, run.side, report).await,
-            // Another kind replaces it.
-            (Fate::Replaced(succession), _) => {
-                // `RelatedObjects` are the other objects that a handover depends on, such as Usages and Helm releases.
-                let mut neighbours = RelatedObjects::list(cluster, succession).await?;
-                neighbours.old_kind_rules = run.old_kind_rules.mentioning(kind);
-                neighbours.read_helm_revisions(cluster, kind).await?;
-                let provider_timeout = run.timeouts.provider;
-                let driver =
-                    Driver { cluster, succession, actor, crds, related: &neighbours, provider_timeout };
-                self.for_each_selected(kind, handovers::MAX_CONCURRENT, report, |old| {
-                    handovers::run(&driver, old)
-                })
-                .await
-            }
-            // Only its fields change.
-            (Fate::InPlace, Some(crd)) => {
-                let direction = if actor == Actor::Rollback {
-                    Direction::Restore
-                } else {
-                    Direction::Toward(&crd.target)
-                };
-                let pack = &*crds.pack_with_installed_forms(&cluster.pack);
-                self.for_each_selected(kind, cluster.concurrency, report, |object| {
-                    self.convert_stored_object(pack, kind, object, direction)
-                })
-                .await
-            }
-            (Fate::InPlace, None) => Ok(()),
+        match self.cluster.pack.fate(kind) {
+            Fate::InPlace => self.convert_fields(run, kind, report).await,
+            Fate::NewVersion(_) => self.rewrite_storage(kind, run.side, report).await,
+            Fate::Replaced(succession) => self.run_handovers(run, succession, report).await,
         }
+    }
+
+    async fn run_handovers(
+        &self,
+        run: &RunContext<'_>,
+        succession: Succession<'_>,
+        report: &mut Report,
+    ) -> anyhow::Result<()> {
+        let cluster = &self.cluster;
+        let RunContext { actor, crds, timeouts, .. } = *run;
+        let kind = succession.old;
+        // The other objects that a handover depends on, such as Usages and Helm releases.
+        let mut related = RelatedObjects::list(cluster, succession).await?;
+        related.old_kind_rules = run.old_kind_rules.mentioning(kind);
+        related.read_helm_revisions(cluster, kind).await?;
+        let driver = Driver {
+            cluster,
+            succession,
+            actor,
+            crds,
+            related: &related,
+            provider_timeout: timeouts.provider,
+        };
+        self.for_each_selected(kind, handovers::MAX_CONCURRENT, report, |old| handovers::run(&driver, old))
+            .await
+    }
+
+    async fn convert_fields(
+        &self,
+        run: &RunContext<'_>,
+        kind: &Kind,
+        report: &mut Report,
+    ) -> anyhow::Result<()> {
+        let Some(crd) = run.crds.get(kind) else { return Ok(()) };
+        let direction =
+            if run.actor == Actor::Rollback { Direction::Restore } else { Direction::Toward(&crd.target) };
+        // Write a single nested object as the installed CRDs have it: `[{...}]` or `{...}`.
+        let pack = &*run.crds.pack_with_installed_forms(&self.cluster.pack);
+        self.for_each_selected(kind, self.cluster.concurrency, report, |object| {
+            self.convert_stored_object(pack, kind, object, direction)
+        })
+        .await
     }
 
     /// Converts one stored object's fields in `direction`. Records a Kubernetes Event for each conversion that needs

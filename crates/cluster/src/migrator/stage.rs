@@ -1,6 +1,6 @@
 //! Works out which stage of the upgrade a cluster is in, from its CRDs, our webhooks and a read-only report.
 //! The bridge is our widening of the CRDs, so that they accept old and new fields. An alias is an old-kind object whose
-//! database has moved to the new kind. `Side::Before` is the old provider, and `Side::After` the new one.
+//! database has moved to the new kind.
 
 use std::fmt;
 
@@ -47,9 +47,22 @@ pub enum Stage {
 }
 
 impl Stage {
-    /// Whether this stage counts as having reached `wanted`. A later stage counts only if `wanted` is `Ready` or later.
+    /// Whether a wait for `wanted` is over. If `wanted` is `Ready` or later, any stage after it will do too.
     pub fn satisfies(self, wanted: Self) -> bool {
         self == wanted || (wanted >= Self::Ready && self > wanted)
+    }
+
+    pub(super) fn has_provider(self) -> bool {
+        self > Self::NoProvider
+    }
+
+    /// The webhook is ready, or `finish` has begun and removes it.
+    pub(super) fn is_past_install(self) -> bool {
+        self > Self::NotLive
+    }
+
+    pub(super) fn is_past_migration(self) -> bool {
+        self >= Self::Migrated
     }
 }
 
@@ -62,8 +75,8 @@ impl fmt::Display for Stage {
 /// The stage, and the facts behind it that `status` also needs.
 pub struct DetectedStage {
     pub stage: Stage,
-    /// The installed release of our chart. None if there is none, or these credentials may not list releases.
-    pub release: Option<ChartRelease>,
+    /// The installation of our Helm chart. None if there is none, or these credentials may not list them.
+    pub chart: Option<ChartRelease>,
     /// The webhook configurations are known to be missing.
     pub lacks_webhook_configs: bool,
 }
@@ -76,50 +89,65 @@ impl Migrator {
         let pack = &*cluster.pack;
         let releases = cluster.releases().await?;
         let can_list_releases = releases.is_some();
-        let release = releases.into_iter().flatten().find(|release| release.runs_pack(pack));
+        let chart = releases.into_iter().flatten().find(|release| release.runs_pack(pack));
         let lacks_webhook_configs = self.has_webhook_configs().await? == Some(false);
         // A probe is a dry run that tests the webhook. If the report had no object to send one to, use a CRD.
         let probe = match report.worst_probe() {
             Probe::Untested => cluster.probe_webhook().await?,
             tested => tested,
         };
-        // Only the two worst results, `NotBridged` and `WebhookSilent`, show that the webhook does not work.
-        let is_webhook_ready = !lacks_webhook_configs && report.has_whole_bridge && probe < Probe::NotBridged;
+        let has_probe_failed = matches!(probe, Probe::NotBridged | Probe::WebhookSilent);
+        let is_webhook_ready = !lacks_webhook_configs && report.has_whole_bridge && !has_probe_failed;
         // If the releases may not be listed, a complete bridge is the evidence that the chart is installed.
-        let is_chart_installed = release.is_some() || (!can_list_releases && report.has_whole_bridge);
-        let has_old_crds = report.has_old_provider_crds();
-        let has_new_crds = report.has_new_provider_crds();
-        let has_work = has_migration_work(pack, report);
-        let has_aliases = report.has_object_in(State::Forwarding) || report.has_object_in(State::Released);
-        // `finish` deletes the aliases and the webhooks first, and the bridge later.
-        let looks_finished = !has_old_crds && lacks_webhook_configs && !has_work && !has_aliases;
+        let is_chart_installed = chart.is_some() || (!can_list_releases && report.has_whole_bridge);
 
-        let stage = if !has_old_crds && !has_new_crds {
+        let stage = if !report.has_old_provider_crds() && !report.has_new_provider_crds() {
             Stage::NoProvider
-        } else if lacks_webhook_configs && self.has_begun_to_finish().await? {
-            Stage::Finishing
-        } else if looks_finished && !report.has_any_of_bridge {
-            Stage::Finished
-        } else if looks_finished && !report.has_whole_bridge {
-            // Only a part of the bridge is left.
-            Stage::Finishing
-        } else if !is_webhook_ready && is_chart_installed {
+        } else if is_webhook_ready {
+            self.stage_with_ready_webhook(report)
+        } else if lacks_webhook_configs && let Some(stage) = self.stage_left_by_finish(report).await? {
+            stage
+        } else if is_chart_installed {
             Stage::NotLive
-        } else if !is_webhook_ready {
-            Stage::NotInstalled
-        } else if !has_new_crds && self.saw_migrated_object.get() {
-            // The provider is the old one, but some object shows that `migrate` has run.
-            Stage::Downgraded
-        } else if !has_new_crds {
-            if report.needs_user_action() { Stage::NeedsDecision } else { Stage::Ready }
-        } else if has_old_crds {
-            Stage::Upgrading
-        } else if has_work {
-            Stage::Upgraded
         } else {
-            Stage::Migrated
+            Stage::NotInstalled
         };
-        Ok(DetectedStage { stage, release, lacks_webhook_configs })
+        Ok(DetectedStage { stage, chart, lacks_webhook_configs })
+    }
+
+    fn stage_with_ready_webhook(&self, report: &Report) -> Stage {
+        if report.has_new_provider_crds() {
+            if report.has_old_provider_crds() {
+                Stage::Upgrading
+            } else if has_migration_work(&self.cluster.pack, report) {
+                Stage::Upgraded
+            } else {
+                Stage::Migrated
+            }
+        } else if self.saw_migrated_object.get() {
+            Stage::Downgraded
+        } else if report.needs_user_action() {
+            Stage::NeedsDecision
+        } else {
+            Stage::Ready
+        }
+    }
+
+    /// For a cluster without our webhook configurations: how far `finish` has come. None if nothing shows that it ran.
+    async fn stage_left_by_finish(&self, report: &Report) -> anyhow::Result<Option<Stage>> {
+        if self.has_begun_to_finish().await? {
+            return Ok(Some(Stage::Finishing));
+        }
+        // There is no mark of a running `finish`. It removes the aliases first and the bridge later, so go by those.
+        let has_aliases = report.has_object_in(State::Forwarding) || report.has_object_in(State::Released);
+        if report.has_old_provider_crds() || has_migration_work(&self.cluster.pack, report) || has_aliases {
+            return Ok(None);
+        }
+        Ok(match (report.has_any_of_bridge, report.has_whole_bridge) {
+            (false, _) => Some(Stage::Finished),
+            (true, false) => Some(Stage::Finishing),
+            (true, true) => None,
+        })
     }
 
     /// Whether both of our webhook configurations exist. None if these credentials may not list them.
@@ -141,8 +169,5 @@ impl Migrator {
 fn has_migration_work(pack: &Pack, report: &Report) -> bool {
     let is_provider_kind = |name: &str| pack.kinds().any(|kind| kind.name == name);
     !report.problems.is_empty()
-        || report
-            .objects
-            .iter()
-            .any(|entry| is_provider_kind(&entry.key.kind) && entry.state >= State::Pending)
+        || report.objects.iter().any(|entry| is_provider_kind(&entry.key.kind) && entry.state.has_work_left())
 }

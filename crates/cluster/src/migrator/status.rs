@@ -1,8 +1,5 @@
 //! `status`: collects one cluster's upgrade stage, milestones, blockers and next step, without changing anything.
-//! Its JSON form is a stable interface: only add to it.
-//!
-//! The pack is the set of conversion rules. A finding is a note, warning or error about one object. A `Release` here is
-//! the set of CRDs of one version of the provider.
+//! Its JSON form is a stable interface: only add to it. The pack is the set of conversion rules.
 
 use std::collections::BTreeMap;
 use std::pin::pin;
@@ -18,13 +15,13 @@ use serde_json::Value;
 
 use super::Migrator;
 use super::address::ClusterAddress;
-use super::apps::with_app_settings_first;
+use super::apps::prepend_app_fixes;
 use super::databases::Database;
 use super::groups::{Group, group_findings};
 use super::job::{self, Job};
 use super::next::{Invocation, Next, Situation};
 use super::report::{Report, State};
-use super::stage::Stage;
+use super::stage::{DetectedStage, Stage};
 use crate::client::{Collection, Probe};
 
 /// How many objects a warning or a blocker names.
@@ -41,7 +38,7 @@ pub struct Status {
     pub warnings: Vec<String>,
     pub blockers: Vec<String>,
     pub summary: BTreeMap<State, usize>,
-    /// How many objects keep the provider from starting.
+    /// How many stored objects the installed provider cannot decode. They keep it from starting.
     pub undecodable: usize,
     /// The chart's Job, while it runs or if it has failed.
     pub job: Option<Job>,
@@ -56,7 +53,7 @@ pub struct StatusRequest<'r> {
     /// The caller's own warnings, which are shown with ours.
     pub notes: Vec<String>,
     pub with_databases: bool,
-    /// The CRDs of the release that the user means to upgrade to.
+    /// The CRDs of the provider version that the user means to upgrade to.
     pub new_release: Option<&'r Release>,
 }
 
@@ -87,30 +84,28 @@ impl Status {
 impl Migrator {
     pub async fn status(&self, request: StatusRequest<'_>) -> anyhow::Result<Status> {
         let StatusRequest { place, invocation, notes, with_databases, new_release } = request;
-        // This is the report that `plan` prints.
+        // A preview of `migrate`, which is the report that `plan` prints.
         let mut report = self.preview(Actor::Migrator).await?;
         report.sort_objects();
         let providers = self.cluster.our_providers().await?;
         if !report.has_new_provider_crds() {
-            self.check_before_upgrade(&providers, new_release, &mut report).await?;
+            self.check_management_policies(&providers, &mut report).await?;
+            if let Some(new_crds) = new_release {
+                self.check_rules_cover(new_crds, &mut report).await?;
+            }
         }
         let detected = self.detect_stage(&report).await?;
-        // Our Helm chart can run the migration as a Job, in the namespace of its Helm release.
-        let job = match &detected.release {
-            Some(release) if detected.stage < Stage::Migrated => {
-                let kubectl = |verb: &str| invocation.kubectl(verb, &release.namespace);
-                job::find_running_or_failed(&self.cluster, &release.namespace, kubectl).await?
-            }
-            _ => None,
-        };
+        let job = self.find_migration_job(&detected, &invocation).await?;
         let Next { why, command } = invocation.next_step(&Situation {
             detected: &detected,
             report: &report,
             pack: &self.cluster.pack,
             annotated_decisions: &self.annotated_decisions.borrow(),
             job: job.as_ref(),
-            place: &place,
+            address: &place,
         });
+        // The advice starts with the settings that Argo CD Applications still need, if there are any.
+        let next = Next { why: prepend_app_fixes(detected.stage, &report, why), command };
         let packages = providers.iter().map(|provider| one_line(text(&provider["spec"]["package"])));
         let provider = if providers.is_empty() { None } else { Some(join(packages)) };
         Ok(Status {
@@ -122,65 +117,87 @@ impl Migrator {
             milestones: self.milestones(detected.stage, &report),
             warnings: warnings(&report, notes),
             blockers: blockers(&report),
-            next: Some(Next { why: with_app_settings_first(detected.stage, &report, why), command }),
+            next: Some(next),
             undecodable: report.undecodable_count,
             summary: report.summary,
         })
     }
 
+    /// Our Helm chart can run the migration as a Job. Returns that Job if it is running or has failed.
+    async fn find_migration_job(
+        &self,
+        detected: &DetectedStage,
+        invocation: &Invocation,
+    ) -> anyhow::Result<Option<Job>> {
+        let Some(chart) = &detected.chart else { return Ok(None) };
+        if detected.stage.is_past_migration() {
+            return Ok(None);
+        }
+        let format_command = |verb: &str| invocation.kubectl_command(verb, &chart.namespace);
+        Ok(job::find_running_or_failed(&self.cluster, &chart.namespace, format_command).await?)
+    }
+
+    /// The checklist of the upgrade. An open decision shows as an error in `report`. Sources are the manifests, Helm
+    /// releases and composites that apply the objects.
     fn milestones(&self, stage: Stage, report: &Report) -> Vec<Milestone> {
-        let total: usize = report.summary.values().sum();
-        let left: usize = [State::Pending, State::Blocked, State::Failed]
-            .iter()
-            .filter_map(|state| report.summary.get(state))
-            .sum();
-        let migration = if self.cluster.pack.successions().next().is_some() {
+        let is_upgraded = report.has_new_provider_crds() && !report.has_old_provider_crds();
+        let are_sources_converted = match stage {
+            Stage::Migrated => !report.has_unconverted_sources(),
+            Stage::Finishing | Stage::Finished => true,
+            _ => false,
+        };
+        let milestone = |what: &str, done| Milestone { what: what.to_owned(), done };
+        vec![
+            milestone("Install the webhook", stage.is_past_install()),
+            milestone("Take every decision", stage.has_provider() && !report.needs_user_action()),
+            milestone("Upgrade the provider", is_upgraded),
+            milestone(&self.migration_milestone_text(report), stage.is_past_migration()),
+            milestone("Convert the sources", are_sources_converted),
+            milestone("Finish", stage == Stage::Finished),
+        ]
+    }
+
+    fn migration_milestone_text(&self, report: &Report) -> String {
+        let task = if self.moves_databases_to_new_kind() {
             "Convert what is stored, and move the databases"
         } else {
             "Convert what is stored"
         };
-        let migration_with_count = match left {
-            0 => migration.to_owned(),
-            _ => format!("{migration}: {left} of {total} objects left"),
-        };
-        let is_decided = stage > Stage::NoProvider && !report.needs_user_action();
-        let is_upgraded = !report.has_old_provider_crds() && report.has_new_provider_crds();
-        let are_sources_converted =
-            stage >= Stage::Finishing || (stage == Stage::Migrated && !report.has_unconverted_sources());
-        vec![
-            Milestone { what: "Install the webhook".to_owned(), done: stage > Stage::NotLive },
-            Milestone { what: "Take every decision".to_owned(), done: is_decided },
-            Milestone { what: "Upgrade the provider".to_owned(), done: is_upgraded },
-            Milestone { what: migration_with_count, done: stage >= Stage::Migrated },
-            Milestone { what: "Convert the sources".to_owned(), done: are_sources_converted },
-            Milestone { what: "Finish".to_owned(), done: stage == Stage::Finished },
-        ]
+        let total: usize = report.summary.values().sum();
+        let left: usize =
+            report.summary.iter().filter(|(state, _)| state.has_work_left()).map(|(_, count)| count).sum();
+        if left == 0 { task.to_owned() } else { format!("{task}: {left} of {total} objects left") }
     }
 
-    /// Adds a problem if the Provider has management policies off, or if the rules do not cover every difference
-    /// between the installed CRDs and `new_release`.
-    async fn check_before_upgrade(
+    /// Whether the pack replaces some kind with another. A succession is such a pair of kinds.
+    fn moves_databases_to_new_kind(&self) -> bool {
+        self.cluster.pack.successions().next().is_some()
+    }
+
+    /// Moving a database to a new kind needs Crossplane's management policies, so adds a problem if they are off.
+    async fn check_management_policies(
         &self,
         providers: &[Value],
-        new_release: Option<&Release>,
         report: &mut Report,
     ) -> anyhow::Result<()> {
-        let pack = &*self.cluster.pack;
-        // Only moving a database to a new kind needs management policies.
-        let replaces_a_kind = pack.successions().next().is_some();
-        if replaces_a_kind {
-            for provider in providers {
-                if let Some(name) = self.cluster.runtime_config_disabling_policies(provider).await? {
-                    report.problems.push(format!(
-                        "The DeploymentRuntimeConfig {name:?} turns management policies off, and `migrate` needs \
-                         them. Take that setting out."
-                    ));
-                }
+        if !self.moves_databases_to_new_kind() {
+            return Ok(());
+        }
+        for provider in providers {
+            if let Some(name) = self.cluster.runtime_config_disabling_policies(provider).await? {
+                report.problems.push(format!(
+                    "The DeploymentRuntimeConfig {name:?} turns management policies off, and `migrate` needs \
+                     them. Take that setting out."
+                ));
             }
         }
-        let Some(new_release) = new_release else { return Ok(()) };
+        Ok(())
+    }
+
+    /// Adds a problem if the rules do not cover every difference between the installed CRDs and `new_crds`.
+    async fn check_rules_cover(&self, new_crds: &Release, report: &mut Report) -> anyhow::Result<()> {
         let installed = self.read_installed_crds().await?;
-        if let Some(problem) = verify(pack, &installed, new_release).first_problem() {
+        if let Some(problem) = verify(&self.cluster.pack, &installed, new_crds).first_problem() {
             report.problems.push(format!(
                 "The rules do not cover that release of the provider, so do not upgrade to it. {problem}. `{TOOL} rules \
                  verify` with the old and the new package lists every problem."

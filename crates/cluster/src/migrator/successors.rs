@@ -1,11 +1,10 @@
-//! Two read-only checks on objects of a new kind: what a downgrade would leave unmanaged, and where a source differs
-//! from the cluster. Each result is a finding: a warning or error about one object.
+//! Reports where a successor differs from its source, which is the manifest or Helm release that keeps applying it.
 //!
-//! A source is whatever keeps applying an object, such as a manifest or a Helm release. A successor is the new-kind
-//! object that `migrate` creates for a database, and has the `PREDECESSOR` annotation. The old object of the same name
-//! remains as its alias, and forwards edits to the successor until the source switches from the old kind to the new.
+//! A successor is the new-kind object that `migrate` creates for a database, and has the `PREDECESSOR` annotation. The
+//! old object of the same name remains as its alias, and forwards edits to the successor until the source switches from
+//! the old kind to the new.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::pin::pin;
 
 use futures::{Stream, TryStreamExt, future};
@@ -13,11 +12,10 @@ use linode_migrate_core::base::names::{PREDECESSOR, TOOL};
 use linode_migrate_core::base::{
     EXTERNAL_NAME, Location, Object, annotation_location, escaped_scalar, inline, join,
 };
+use linode_migrate_core::findings::Finding;
 use linode_migrate_core::findings::registry::{RELEASE_NOT_SWITCHED, UNAPPLIED_VALUE, UNDECLARED_SETTING};
-use linode_migrate_core::findings::{Finding, Severity};
 use linode_migrate_core::handover::{
-    Revision, helm_release, is_declared, is_forwarding, left_unmanaged_finding, summary, unapplied_values,
-    values_missing_from_manifest,
+    Revision, helm_release, is_declared, is_forwarding, unapplied_values, values_missing_from_manifest,
 };
 use linode_migrate_core::rules::{Pack, Succession};
 use serde_json::{Value, json};
@@ -27,30 +25,6 @@ use super::report::{Entry, Report, State};
 use crate::client::{ApiError, Collection};
 
 impl Migrator {
-    /// Reports the new-kind objects that `rollback` cannot return to the old kind, so that the old provider would not
-    /// manage them. An object that `migrate` did not create is reported with `severity_if_never_migrated`.
-    pub(super) async fn report_unmanaged_after_downgrade(
-        &self,
-        succession: Succession<'_>,
-        severity_if_never_migrated: Severity,
-        report: &mut Report,
-    ) -> anyhow::Result<()> {
-        let aliases = self.cluster.list(Collection::of(succession.old), None);
-        // `summary` keeps little more than the metadata, to save memory.
-        let aliases: HashMap<_, _> =
-            aliases.map_ok(|alias| (alias.name().to_owned(), summary(&alias))).try_collect().await?;
-        let mut objects = pin!(self.selected_objects(succession.new));
-        while let Some(object) = objects.try_next().await? {
-            let alias = aliases.get(object.name());
-            let Some(mut finding) = left_unmanaged_finding(succession, &object, alias) else { continue };
-            if object.annotation(PREDECESSOR).is_none() {
-                finding.severity = severity_if_never_migrated;
-            }
-            report.add_findings(Entry::new(&object, State::Current), vec![finding]);
-        }
-        Ok(())
-    }
-
     /// Compares each successor with its source, and reports the differences that matter before `finish`.
     pub(super) async fn report_differences_from_sources(
         &self,
@@ -123,6 +97,7 @@ struct SuccessorCheck<'a> {
 }
 
 /// One Helm revision, with the manifest that it has for the database.
+#[derive(Clone, Copy)]
 struct RevisionManifest<'a> {
     revision: &'a Revision,
     manifest: &'a Value,
@@ -167,11 +142,9 @@ impl SuccessorCheck<'_> {
     fn unapplied_helm_value_findings(&self) -> Vec<Finding> {
         let history: Vec<_> = self.revisions_from_deployed().collect();
         let Some(deployed) = history.first() else { return Vec::new() };
-        // Compare each revision with the one before it, to find the latest client-side change of kind.
-        let latest_switch = history.iter().zip(&history[1..]).find(|(newer, older)| {
-            newer.manifest.kind() != older.manifest.kind() && newer.revision.is_client_side
-        });
-        let Some((after_switch, before_switch)) = latest_switch else { return Vec::new() };
+        let Some((before_switch, after_switch)) = latest_client_side_switch(&history) else {
+            return Vec::new();
+        };
         unapplied_values(
             self.pack,
             before_switch.manifest,
@@ -244,16 +217,15 @@ impl SuccessorCheck<'_> {
         let mut values_to_add = json!({});
         let mut field_names = Vec::new();
         for (at, value) in values_missing_from_manifest(self.succession, self.successor) {
-            // Skip a setting that the Helm manifest has. Never skip the external name (the database's ID): it is listed
-            // only if a source replaces the whole object on each write, and that write is not known to include the
-            // name.
-            let is_external_name = at == annotation_location(EXTERNAL_NAME);
-            if !is_external_name && helm_manifest.is_some_and(|manifest| at.get(manifest).is_some()) {
+            if at == annotation_location(EXTERNAL_NAME) {
+                // The database's ID is listed if the source replaces the whole object on each write, and that write is
+                // not known to include the ID. So report it whatever the Helm manifest says.
+                field_names.push("external name".to_owned());
+            } else if helm_manifest.is_some_and(|manifest| at.get(manifest).is_some()) {
                 continue;
+            } else {
+                field_names.push(at.pattern().leaf().to_owned());
             }
-            let field_name =
-                if is_external_name { "external name".to_owned() } else { at.pattern().leaf().to_owned() };
-            field_names.push(field_name);
             at.set(&mut values_to_add, value);
         }
         if field_names.is_empty() {
@@ -271,4 +243,16 @@ impl SuccessorCheck<'_> {
         );
         Some(UNDECLARED_SETTING.finding(Location::from_keys(&["spec"]), message, fix))
     }
+}
+
+/// The revisions just before and just after the latest change of kind that Helm made without server-side apply.
+/// `history` has the latest revision first.
+fn latest_client_side_switch<'a>(
+    history: &[RevisionManifest<'a>],
+) -> Option<(RevisionManifest<'a>, RevisionManifest<'a>)> {
+    history.windows(2).find_map(|pair| {
+        let &[newer, older] = pair else { return None };
+        let changes_kind = newer.manifest.kind() != older.manifest.kind();
+        (changes_kind && newer.revision.is_client_side).then_some((older, newer))
+    })
 }

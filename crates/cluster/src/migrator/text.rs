@@ -1,14 +1,14 @@
-//! Renders a `Report` for a terminal: the diffs, a body of changed objects and findings (notes, warnings and errors),
-//! and a footer. Errors come last in the body, next to the footer's totals. A long plan is shortened to fit.
+//! Renders a `Report` for a terminal: the diffs, a body of changed objects and their findings, and a footer. Errors
+//! come last in the body, next to the footer's totals. A long plan is shortened to fit.
 
 use anstyle::{AnsiColor, Style};
+use indexmap::IndexSet;
 use linode_migrate_core::base::{join, one_line};
 use linode_migrate_core::change::Side;
-use linode_migrate_core::findings::Severity;
+use linode_migrate_core::findings::{Finding, Severity};
 
 use super::Report;
 use super::groups::{Group, group_by_state_and_steps, group_findings};
-use super::report::State;
 use crate::client::Probe;
 
 pub const BOLD: Style = Style::new().bold();
@@ -29,18 +29,17 @@ pub struct Layout {
     pub is_plan: bool,
 }
 
-/// Each level leaves out more than the one before.
+/// How far the findings are shortened. Each level includes the cuts of those before it.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Brevity {
     Whole,
-    /// Notes show their rule and objects, but no message.
-    NotesNamed,
+    /// A finding of severity `Note` shows only its rule and its objects.
+    NoNoteMessages,
     /// Errors that differ only in the values that they quote are grouped.
     ErrorsMerged,
-    /// Warnings lose their message too.
-    WarningsNamed,
-    /// All notes become one line that lists their rules.
-    NotesCounted,
+    NoWarningMessages,
+    /// The findings of severity `Note` become one line: `notes: RULE, RULE`.
+    NotesOnOneLine,
 }
 
 pub fn paint(style: Style, text: impl std::fmt::Display) -> String {
@@ -67,10 +66,15 @@ impl Layout {
 impl Brevity {
     fn shows_message_of(self, severity: Severity) -> bool {
         match severity {
-            Severity::Note => self < Self::NotesNamed,
-            Severity::Warning => self < Self::WarningsNamed,
+            Severity::Note => self < Self::NoNoteMessages,
+            Severity::Warning => self < Self::NoWarningMessages,
             Severity::Error => true,
         }
+    }
+
+    /// Whether findings that differ only in the values that they quote are shown as one.
+    fn merges_similar(self, finding: &Finding) -> bool {
+        !finding.is_error() || self >= Self::ErrorsMerged
     }
 }
 
@@ -96,9 +100,12 @@ impl Report {
         let hint =
             wrapped("Shortened to fit. `--format markdown` has every object and finding.", layout.width);
         let room = max_lines.saturating_sub(hint.len());
-        for brevity in
-            [Brevity::NotesNamed, Brevity::ErrorsMerged, Brevity::WarningsNamed, Brevity::NotesCounted]
-        {
+        for brevity in [
+            Brevity::NoNoteMessages,
+            Brevity::ErrorsMerged,
+            Brevity::NoWarningMessages,
+            Brevity::NotesOnOneLine,
+        ] {
             if body.len() > room {
                 body = layout.wrap(&self.body(brevity, layout));
             }
@@ -141,7 +148,7 @@ impl Report {
         let mut lines = Vec::new();
         for ((state, steps), objects) in group_by_state_and_steps(self) {
             // Blocked and failed objects are listed later, with their errors. Only `rehearse` shows their steps too.
-            if state >= State::Blocked && !is_rehearsal {
+            if state.is_blocked_or_failed() && !is_rehearsal {
                 continue;
             }
             lines.push(format!("{}: {}", paint(BOLD, state), objects.names_up_to(NAMES_SHOWN)));
@@ -158,42 +165,24 @@ impl Report {
     /// Lists each group of similar findings with its objects, the errors last.
     fn finding_lines(&self, brevity: Brevity, layout: Layout) -> Vec<String> {
         let mut lines = Vec::new();
-        // Notes and warnings that differ only in their values are always grouped, and errors only to save lines.
-        let mut finding_groups =
-            group_findings(self, |finding| !finding.is_error() || brevity >= Brevity::ErrorsMerged);
-        if brevity == Brevity::NotesCounted {
-            let mut rules: Vec<_> = finding_groups
-                .extract_if(.., |group| group.finding.severity == Severity::Note)
-                .map(|group| &group.finding.rule)
-                .collect();
-            rules.dedup();
-            if !rules.is_empty() {
-                lines.push(format!("{}: {}", paint(CYAN, "notes"), join(rules)));
+        let mut groups = group_findings(self, |finding| brevity.merges_similar(finding));
+        if brevity == Brevity::NotesOnOneLine {
+            let note_groups = groups.extract_if(.., |group| group.finding.severity == Severity::Note);
+            let distinct_rules: IndexSet<_> = note_groups.map(|group| &group.finding.rule).collect();
+            if !distinct_rules.is_empty() {
+                lines.push(format!("{}: {}", paint(CYAN, "notes"), join(distinct_rules)));
             }
         }
-        for Group { finding, objects, has_differing_texts } in finding_groups {
-            let style = match finding.severity {
-                Severity::Note => CYAN,
-                Severity::Warning => YELLOW,
-                Severity::Error => RED,
-            };
-            let names_every_object = finding.severity == Severity::Error && !layout.is_plan;
-            let max_names = if names_every_object { usize::MAX } else { NAMES_SHOWN };
-            let title = paint(style, format_args!("{}[{}]", finding.severity, finding.rule));
-            lines.push(format!("{title}: {}", objects.names_up_to(max_names)));
-            if brevity.shows_message_of(finding.severity) {
-                let prefix = if has_differing_texts && objects.keys.len() > 1 {
-                    "For the first of them: "
-                } else {
-                    ""
-                };
-                lines.push(format!("  {prefix}{}", one_line(&finding.to_string())));
+        for group in &groups {
+            lines.push(heading_line(group, layout));
+            if brevity.shows_message_of(group.finding.severity) {
+                lines.push(message_line(group));
             }
         }
         lines
     }
 
-    /// The notes, problems, totals and next step, which are never shortened.
+    /// The remarks and problems that concern no single object, the totals and the next step. It is never shortened.
     fn footer(&self) -> Vec<String> {
         let mut lines = Vec::new();
         lines.extend(self.notes.iter().map(|note| format!("{}: {note}", paint(CYAN, "note"))));
@@ -228,4 +217,23 @@ impl Report {
         totals.push(format!("Objects: {}.", if counts.is_empty() { "none" } else { &counts }));
         totals
     }
+}
+
+/// Such as `error[RULE]: Instance "a", "b" and 3 more`.
+fn heading_line(Group { finding, objects, .. }: &Group<'_>, layout: Layout) -> String {
+    let style = match finding.severity {
+        Severity::Note => CYAN,
+        Severity::Warning => YELLOW,
+        Severity::Error => RED,
+    };
+    let names_every_object = finding.severity == Severity::Error && !layout.is_plan;
+    let max_names = if names_every_object { usize::MAX } else { NAMES_SHOWN };
+    let title = paint(style, format_args!("{}[{}]", finding.severity, finding.rule));
+    format!("{title}: {}", objects.names_up_to(max_names))
+}
+
+fn message_line(group: &Group<'_>) -> String {
+    let fits_only_first_object = group.has_differing_texts && group.objects.keys.len() > 1;
+    let prefix = if fits_only_first_object { "For the first of them: " } else { "" };
+    format!("  {prefix}{}", one_line(&group.finding.to_string()))
 }

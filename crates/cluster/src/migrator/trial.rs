@@ -31,12 +31,14 @@ struct Failure {
     /// The report entry of the old object whose copy failed.
     entry: Entry,
     /// The provider's error on the copy. None if the provider did not respond before the timeout.
-    complaint: Option<ProviderError>,
+    provider_error: Option<ProviderError>,
 }
 
 /// What the copies of one kind have shown so far.
 #[derive(Default)]
 struct Attempts {
+    /// The first failure: once one reconcile hangs, later copies time out too, which says nothing new. Only an error
+    /// that affects the whole provider replaces it.
     failure: Option<Failure>,
     /// The names of the `ProviderConfig`s that have failed. Objects that use one of them are not tried.
     failed_configs: BTreeSet<String>,
@@ -62,18 +64,19 @@ impl Migrator {
         }
         let trials =
             replaced.iter().map(|(_, succession)| self.run_trial_of_kind(*succession, crds, timeout));
+        // The results are in the order of `replaced`.
         let failures = try_join_all(trials).await?;
         let mut skipped_kinds = Vec::new();
         let mut is_provider_wide = false;
         for ((kind, succession), failure) in replaced.iter().zip(failures) {
-            let Some(Failure { entry, complaint }) = failure else { continue };
+            let Some(Failure { entry, provider_error }) = failure else { continue };
             report.problems.push(format!(
                 "No {} was touched, because the provider could not look at the {} of {}.",
                 kind.name, succession.replace.noun, entry.key
             ));
             report.add(entry);
-            report.provider_cannot_read_databases |= complaint == Some(ProviderError::CannotDecode);
-            is_provider_wide |= complaint.is_some_and(ProviderError::is_provider_wide);
+            report.provider_cannot_read_databases |= provider_error == Some(ProviderError::CannotDecode);
+            is_provider_wide |= provider_error.is_some_and(ProviderError::is_provider_wide);
             skipped_kinds.push(*kind);
         }
         Ok(if is_provider_wide { kinds.to_vec() } else { skipped_kinds })
@@ -98,25 +101,9 @@ impl Migrator {
             }
             // If the object cannot be converted, its own handover reports why.
             let Ok(copy) = trial.build_copy(TRIAL_COPY_NAME) else { continue };
-            // Every copy has the same name, so delete the previous one, which may be from an earlier run.
-            let was_undecodable = self.has_undecodable_copy(succession).await?;
-            self.remove_trial_copy(succession).await?;
-            let copy_with_status =
-                match self.cluster.create_copy_and_await_status(trial, &copy, timeout).await {
-                    Ok(copy) => copy,
-                    Err(error) if was_undecodable => {
-                        // The provider is known to be broken, so the handovers must not start without a new result.
-                        return Err(
-                            error.context("the provider failed its last trial, and cannot be tried again")
-                        );
-                    }
-                    Err(error) => {
-                        // An admission policy may refuse the copy. Ending the trial is safe, because each handover
-                        // also waits for the provider to observe its database.
-                        tracing::warn!("cannot try the provider on {}: {error:#}", original.key());
-                        break;
-                    }
-                };
+            let Some(copy_with_status) = self.show_copy_to_provider(trial, &copy, timeout).await? else {
+                break;
+            };
             if attempts.record(trial, &copy_with_status).is_break() {
                 break;
             }
@@ -127,6 +114,31 @@ impl Migrator {
             self.remove_trial_copy(succession).await?;
         }
         Ok(attempts.failure)
+    }
+
+    /// Creates `copy`, and returns it once the provider has responded or `timeout` has passed. None if that fails, and
+    /// the handovers may start without a trial.
+    async fn show_copy_to_provider(
+        &self,
+        trial: Trial<'_>,
+        copy: &Value,
+        timeout: Duration,
+    ) -> anyhow::Result<Option<Value>> {
+        // Every copy has the same name, so delete the previous one, which may be from an earlier run.
+        let is_provider_known_broken = self.has_undecodable_copy(trial.succession).await?;
+        self.remove_trial_copy(trial.succession).await?;
+        match self.cluster.create_copy_and_await_status(trial, copy, timeout).await {
+            Ok(copy_with_status) => Ok(Some(copy_with_status)),
+            Err(error) if is_provider_known_broken => {
+                Err(error.context("the provider failed its last trial, and cannot be tried again"))
+            }
+            Err(error) => {
+                // An admission policy may refuse the copy. Ending the trial is safe, because each handover also waits
+                // for the provider to observe its database.
+                tracing::warn!("cannot try the provider on {}: {error:#}", trial.original.key());
+                Ok(None)
+            }
+        }
     }
 
     async fn has_undecodable_copy(&self, succession: Succession<'_>) -> anyhow::Result<bool> {
@@ -177,31 +189,34 @@ impl Attempts {
             self.failure = None;
             return ControlFlow::Break(());
         }
-        let complaint = ProviderError::of(copy);
-        // A missing database concerns only this object.
-        if complaint == Some(ProviderError::NotFound) {
-            return ControlFlow::Continue(());
-        }
-        // An unrecognised error may also concern only this object, so skip the first one for each ProviderConfig. A
-        // second one counts as a failure.
+        let provider_error = ProviderError::of(copy);
         let config = provider_config(trial.original).to_owned();
-        if complaint == Some(ProviderError::Other) && !self.configs_with_unknown_error.contains(&config) {
-            self.configs_with_unknown_error.insert(config);
-            return ControlFlow::Continue(());
+        let entry = Entry::new(trial.original, State::Blocked).with_findings(observation.findings);
+        let failure = Failure { entry, provider_error };
+        match provider_error {
+            // A missing database concerns only this object.
+            Some(ProviderError::NotFound) => ControlFlow::Continue(()),
+            // So may an unrecognised error. Only the second one with the same ProviderConfig counts as a failure.
+            Some(ProviderError::Other) if !self.configs_with_unknown_error.contains(&config) => {
+                self.configs_with_unknown_error.insert(config);
+                ControlFlow::Continue(())
+            }
+            Some(error) if error.is_provider_wide() => {
+                self.failure = Some(failure);
+                ControlFlow::Break(())
+            }
+            // An error such as a bad token. An object with another ProviderConfig may still work.
+            Some(_) => {
+                self.failure.get_or_insert(failure);
+                self.failed_configs.insert(config);
+                ControlFlow::Continue(())
+            }
+            // The provider did not respond.
+            None => {
+                self.failure.get_or_insert(failure);
+                ControlFlow::Break(())
+            }
         }
-        // Keep the first failure: once one reconcile hangs, later copies time out too, which says nothing new.
-        // Only an error that affects the whole provider replaces it.
-        let is_provider_wide = complaint.is_some_and(ProviderError::is_provider_wide);
-        if self.failure.is_none() || is_provider_wide {
-            let entry = Entry::new(trial.original, State::Blocked).with_findings(observation.findings);
-            self.failure = Some(Failure { entry, complaint });
-        }
-        // Another ProviderConfig cannot help if the provider does not respond, or fails on every object.
-        if complaint.is_none() || is_provider_wide {
-            return ControlFlow::Break(());
-        }
-        self.failed_configs.insert(config);
-        ControlFlow::Continue(())
     }
 }
 

@@ -48,51 +48,55 @@ impl<'a> Apps<'a> {
 
     /// Adds the object to the affected objects of its app, if it has one.
     pub fn record(&self, kind: &Kind, object: &Value) {
-        if !object.is_deleting()
-            && let Some(app) = AppName::of(object)
-        {
-            self.classify(kind, object, self.affected.borrow_mut().entry(app).or_default());
+        if object.is_deleting() {
+            return;
+        }
+        let Some(app) = AppName::of(object) else { return };
+        let mut affected_by_app = self.affected.borrow_mut();
+        let affected = affected_by_app.entry(app).or_default();
+        affected.sample_object.get_or_insert_with(|| object.key());
+        if let Some(succession) = self.pack.succession_from(kind) {
+            self.record_old_kind_object(succession.new, object, affected);
+        } else {
+            self.record_field_differences(kind, object, affected);
+            record_if_successor(object, affected);
         }
     }
 
-    /// Adds the object to each list of `affected` that applies to it.
-    fn classify(&self, kind: &Kind, object: &Value, affected: &mut AffectedObjects) {
-        let pack = self.pack;
-        let is_migrating = self.actor == Actor::Migrator;
+    /// Whether the report is about `migrate`. Otherwise it is about `rollback`.
+    fn is_for_migrate(&self) -> bool {
+        self.actor == Actor::Migrator
+    }
 
-        affected.sample_object.get_or_insert_with(|| object.key());
-        if let Some(succession) = pack.succession_from(kind) {
-            if is_migrating && !is_handed_over(object) {
-                affected.awaiting_handover.push(object.key());
-            }
-            if is_migrating && overrides_argo_cd_exemption(object) {
-                affected.without_prune_exemption.push(object.key());
-            }
-            if matches!(Handover::on(object), Ok(Some(mark)) if mark.phase == Phase::Released) {
-                let successor_kind = succession.new.name.clone();
-                affected.released_aliases.push(ReleasedAlias { key: object.key(), successor_kind });
-            }
-            return;
+    fn record_old_kind_object(&self, new_kind: &Kind, object: &Value, affected: &mut AffectedObjects) {
+        if self.is_for_migrate() && !is_handed_over(object) {
+            affected.awaiting_handover.push(object.key());
         }
-        // The kind is not replaced. Check whether the object's manifest sends fields in their old or their new form.
-        let old_form_findings =
-            if is_migrating { sources::old_form_findings(pack, kind, object) } else { Vec::new() };
-        let provider_is_or_will_be_old = !is_migrating || self.crds.side(pack, kind) == Some(Side::Before);
-        // The manifest already has the new form, and the provider is old or is about to be downgraded.
-        let is_manifest_ahead_of_provider =
+        if self.is_for_migrate() && overrides_argo_cd_exemption(object) {
+            affected.without_prune_exemption.push(object.key());
+        }
+        if matches!(Handover::on(object), Ok(Some(mark)) if mark.phase == Phase::Released) {
+            let successor_kind = new_kind.name.clone();
+            affected.released_aliases.push(ReleasedAlias { key: object.key(), successor_kind });
+        }
+    }
+
+    /// Records an object whose manifest is written for the other version of the provider. Our webhook converts such
+    /// fields, so the stored object differs from Git.
+    fn record_field_differences(&self, kind: &Kind, object: &Value, affected: &mut AffectedObjects) {
+        let pack = self.pack;
+        let old_field_findings =
+            if self.is_for_migrate() { sources::old_form_findings(pack, kind, object) } else { Vec::new() };
+        let is_manifest_too_old = !old_field_findings.is_empty();
+        let provider_is_or_will_be_old =
+            !self.is_for_migrate() || self.crds.side(pack, kind) == Some(Side::Before);
+        let is_manifest_too_new =
             provider_is_or_will_be_old && !sources::new_form_findings(pack, kind, object).is_empty();
-        if is_manifest_ahead_of_provider || !old_form_findings.is_empty() {
+        if is_manifest_too_old || is_manifest_too_new {
             affected.differing_from_git.push(object.key());
         }
-        if old_form_findings.iter().any(|finding| finding.topic == Topic::SourceSetsRemovedField) {
+        if old_field_findings.iter().any(|finding| finding.topic == Topic::SourceSetsRemovedField) {
             affected.with_removed_fields.push(object.key());
-        }
-        let is_successor = object.annotation(PREDECESSOR).is_some();
-        if is_successor {
-            affected.successors.push(object.key());
-        }
-        if is_successor && overrides_argo_cd_exemption(object) {
-            affected.without_prune_exemption.push(object.key());
         }
     }
 
@@ -115,6 +119,15 @@ impl<'a> Apps<'a> {
             }
         }
         Ok(())
+    }
+}
+
+fn record_if_successor(object: &Value, affected: &mut AffectedObjects) {
+    if object.annotation(PREDECESSOR).is_some() {
+        affected.successors.push(object.key());
+        if overrides_argo_cd_exemption(object) {
+            affected.without_prune_exemption.push(object.key());
+        }
     }
 }
 
@@ -209,15 +222,15 @@ fn aliases_still_in_git_finding(app: Option<&App>, affected: &AffectedObjects) -
     Some(ALIAS_DECLARED.finding(Location::from_keys(&["spec"]), message, fix))
 }
 
-/// Prefixes the advice `next` with the settings that apps lack, as they must be changed first. That applies only while
-/// the migration is still to come.
-pub fn with_app_settings_first(stage: Stage, report: &Report, next: String) -> String {
+/// Starts the advice `next` with the fixes for settings that apps lack, such as an Argo CD retry policy. Those matter
+/// only while the migration is still to come.
+pub fn prepend_app_fixes(stage: Stage, report: &Report, next: String) -> String {
     let fixes: BTreeSet<_> = report
         .findings()
         .filter(|finding| finding.topic == Topic::AppSetting)
         .map(|finding| finding.fix.as_str())
         .collect();
-    let is_migration_ahead = stage < Stage::Migrated && stage != Stage::Downgraded;
+    let is_migration_ahead = !stage.is_past_migration() && stage != Stage::Downgraded;
     if fixes.is_empty() || !is_migration_ahead {
         return next;
     }
