@@ -1,15 +1,14 @@
-//! Checks and repairs the entry in a Crossplane composite's `resourceRefs` that points at an old object, which is an
+//! Checks and repairs a Crossplane composite's reference (an entry of its `resourceRefs`) to an old object, which is an
 //! object of a kind that is being replaced. Its successor is the new-kind object that takes over its database.
 //!
-//! A composite records a resource's new kind in the entry before it applies the resource. If that apply is refused, the
-//! entry names no object, and the composite then composes a second object under another name.
-//! `ComposedObject::fault` finds such a fault and the patch that repairs it. This file reads its inputs and sends the
-//! patch.
+//! When a Composition switches to the new kind, the composite changes the reference before it applies the resource. If
+//! that apply is refused, the reference names no object, and the composite composes a second one under another name.
+//! `ComposedObject::fault` finds such a fault and the patch that repairs it. This file reads its inputs and patches.
 
 use std::time::Duration;
 
 use linode_migrate_core::base::names::TOOL;
-use linode_migrate_core::base::{CompositeSettings, Location, Managed, Object, ObjectKey, Owner};
+use linode_migrate_core::base::{CompositeSettings, Location, Managed, Object, ObjectKey, Owner, Write};
 use linode_migrate_core::findings::Finding;
 use linode_migrate_core::findings::registry::UNCHECKED_COMPOSITE;
 use linode_migrate_core::handover::{ComposedObject, Fault, second_object_finding};
@@ -31,47 +30,55 @@ pub struct ReferenceCheck {
 
 impl Driver<'_> {
     /// Repairs the reference until it has stayed correct for `REPAIR_MUST_LAST`, or `self.provider_timeout` has passed.
-    /// A zero timeout only checks. `listed` is the old object, as it was listed earlier.
-    pub async fn repair_reference(&self, listed: &Value) -> Result<ReferenceCheck, ApiError> {
+    /// A zero timeout only checks. `listed_old` is the old object, as it was listed earlier.
+    pub async fn repair_reference(&self, listed_old: &Value) -> Result<ReferenceCheck, ApiError> {
         // If there already is a second object with the same `composition-resource-name`, only report that.
-        if let Some(finding) = second_object_finding(self.succession, listed, &self.related.objects) {
+        if let Some(finding) = second_object_finding(self.succession, listed_old, &self.related.objects) {
             return Ok(ReferenceCheck { repaired: false, findings: vec![finding] });
         }
-        let Some(owner) = listed.composite() else { return Ok(ReferenceCheck::default()) };
+        let Some(owner) = listed_old.composite() else { return Ok(ReferenceCheck::default()) };
         let deadline = Instant::now() + self.provider_timeout;
-        let mut repaired = false;
-        // The reference has to stay correct until then. Before any repair, one check is enough.
-        let mut must_last_until = Instant::now();
+        let mut last_repair_at: Option<Instant> = None;
         loop {
-            let fault = match self.find_reference_fault(listed, owner).await {
+            let fault = match self.find_reference_fault(listed_old, owner).await {
                 Err(ApiError::Refused { code: 403, .. }) => Some(unreadable_composite(owner)),
                 fault => fault?,
             };
-            if let Some(Fault { finding, repair }) = fault {
-                let unrepaired = ReferenceCheck { repaired: false, findings: vec![finding] };
-                let Some(repair) = repair else { return Ok(unrepaired) };
-                if Instant::now() >= deadline {
-                    return Ok(unrepaired);
+            let is_repair_recent = last_repair_at.is_some_and(|at| at.elapsed() < REPAIR_MUST_LAST);
+            match fault {
+                None if is_repair_recent => {}
+                None => {
+                    return Ok(ReferenceCheck { repaired: last_repair_at.is_some(), findings: Vec::new() });
                 }
-                match self.cluster.write(&repair).await {
-                    // 409 or 422: the composite has changed, so a `test` of the JSON Patch failed. Check again.
-                    Ok(_) | Err(ApiError::Outdated(_) | ApiError::Refused { code: 422, .. }) => {}
-                    Err(ApiError::Refused { code: 403, .. }) => return Ok(unrepaired),
-                    Err(error) => return Err(error),
+                Some(Fault { finding, repair }) => {
+                    if !self.attempt_repair(repair, deadline).await? {
+                        return Ok(ReferenceCheck { repaired: false, findings: vec![finding] });
+                    }
+                    last_repair_at = Some(Instant::now());
                 }
-                repaired = true;
-                must_last_until = Instant::now() + REPAIR_MUST_LAST;
-            } else if Instant::now() >= must_last_until {
-                return Ok(ReferenceCheck { repaired, findings: Vec::new() });
             }
             sleep(RECHECK_INTERVAL).await;
+        }
+    }
+
+    /// Sends the patch. Returns false to give up: there is no patch, time is up, or these credentials may not send it.
+    async fn attempt_repair(&self, patch: Option<Write>, deadline: Instant) -> Result<bool, ApiError> {
+        let Some(patch) = patch else { return Ok(false) };
+        if Instant::now() >= deadline {
+            return Ok(false);
+        }
+        match self.cluster.write(&patch).await {
+            // 409 or 422: the composite has changed, so a `test` of the JSON Patch failed. The caller checks again.
+            Ok(_) | Err(ApiError::Outdated(_) | ApiError::Refused { code: 422, .. }) => Ok(true),
+            Err(ApiError::Refused { code: 403, .. }) => Ok(false),
+            Err(error) => Err(error),
         }
     }
 
     /// What is wrong with the composite's reference. None if nothing is, or if the composite or the old object is gone.
     async fn find_reference_fault(
         &self,
-        listed: &Value,
+        listed_old: &Value,
         owner: Owner<'_>,
     ) -> Result<Option<Fault>, ApiError> {
         let cluster = self.cluster;
@@ -80,9 +87,9 @@ impl Driver<'_> {
             Some(name) => cluster.get(&Collection::of_crossplane("compositionrevisions"), name).await?,
             None => None,
         };
-        let successor = self.read_successor(listed.name()).await?;
-        let Some(old) = cluster.refresh(listed).await? else { return Ok(None) };
-        let unserved = self.index_of_unserved_reference(composite).await?;
+        let successor = self.read_successor(listed_old.name()).await?;
+        let Some(old) = cluster.refresh(listed_old).await? else { return Ok(None) };
+        let unserved_reference_index = self.index_of_unserved_reference(composite).await?;
         let composed = ComposedObject {
             succession: self.succession,
             old: &old,
@@ -90,7 +97,7 @@ impl Driver<'_> {
             composite,
             revision: revision.as_ref(),
             all: &self.related.objects,
-            unserved_reference_index: unserved,
+            unserved_reference_index,
         };
         Ok(composed.fault())
     }
@@ -99,10 +106,11 @@ impl Driver<'_> {
     /// Composition leaves one, which stays when the Composition is corrected.
     async fn index_of_unserved_reference(&self, composite: &Value) -> Result<Option<usize>, ApiError> {
         for (index, reference) in CompositeSettings::of(composite).references.iter().enumerate() {
-            // Ask the API server only about a kind that is in the new kind's API group, and that the pack lacks.
-            let is_suspect = reference.group() == self.succession.new.group
+            // Ask the API server only about a kind in the new kind's API group that our rule pack does not list.
+            let may_be_misspelt = reference.group() == self.succession.new.group
                 && self.cluster.pack.kind_of(reference).is_none();
-            if is_suspect && self.cluster.discover(reference.api_version(), reference.kind()).await?.is_none()
+            if may_be_misspelt
+                && self.cluster.discover(reference.api_version(), reference.kind()).await?.is_none()
             {
                 return Ok(Some(index));
             }

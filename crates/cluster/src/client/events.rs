@@ -13,10 +13,10 @@ use serde_json::{Value, json};
 use super::{ApiError, Cluster, Collection};
 
 impl Cluster {
-    /// Records an Event for the main steps of a handover, and none for the others.
-    pub(super) async fn record_step_event(&self, object: &Value, action: &Move) {
+    /// Records an Event for the main moves of a handover, and none for the others.
+    pub(super) async fn record_step_event(&self, object: &Value, made_move: &Move) {
         if matches!(
-            action,
+            made_move,
             Move::PauseOldObject
                 | Move::Relink
                 | Move::Complete
@@ -25,8 +25,9 @@ impl Cluster {
                 | Move::Release
                 | Move::RestoreOldObject
         ) {
-            let reason = action.event_reason();
-            let description = action.description();
+            let reason = made_move.event_reason();
+            let description = made_move.description();
+            // A move such as `Forward` recurs. The `resourceVersion` gives each occurrence an Event of its own.
             let suffix = format!("{reason}-{}", text(&object["metadata"]["resourceVersion"]));
             self.create_event(object, &suffix, "Normal", reason, format!("Done: {description}.")).await;
         }
@@ -101,6 +102,7 @@ impl Cluster {
             "count": 1,
         });
         let outcome = self.create_if_missing(event).await;
+        // The errors that are not logged are 409 (the Event exists by now), 404 and 410.
         if let Err(error @ (ApiError::Refused { .. } | ApiError::Unavailable(_))) = outcome {
             tracing::warn!(%error, "cannot record an Event");
         }

@@ -9,7 +9,7 @@ use kube::api::{Patch, PatchParams, ValidationDirective};
 use linode_migrate_core::admission::PROBE_ANSWER;
 use linode_migrate_core::base::names::{PROBE, TOOL};
 use linode_migrate_core::base::{FieldPath, Object, Segment};
-use linode_migrate_core::rules::Kind;
+use linode_migrate_core::rules::{Kind, Pack};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -18,7 +18,7 @@ use super::{ApiError, Cluster, Collection};
 /// How many objects are tried while other webhooks or policies refuse the dry run.
 const MAX_OBJECTS: usize = 20;
 
-/// The result of a probe. Callers compare and take the maximum, so the order of the variants matters.
+/// The result of a probe. The variants are ordered: of several results, callers report the greatest as the worst.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Probe {
@@ -60,12 +60,14 @@ impl Probe {
         if message.contains(PROBE_ANSWER) {
             return Self::Live;
         }
-        // The error quotes the name of a webhook of ours, which ends in `.TOOL`, but lacks its answer. The call failed.
-        if message.contains(&format!(".{TOOL}\"")) {
+        // An error quotes the name of the webhook that caused it, and the names of ours end in `.linode-migrate`.
+        let names_our_webhook = message.contains(&format!(".{TOOL}\""));
+        if names_our_webhook {
+            // Without `PROBE_ANSWER`, the call itself has failed.
             return Self::WebhookSilent;
         }
-        // The error names another webhook.
-        if message.contains("webhook \"") {
+        let names_another_webhook = message.contains("webhook \"");
+        if names_another_webhook {
             return Self::Obstructed(message);
         }
         if message.contains("unknown field") {
@@ -89,7 +91,8 @@ impl Cluster {
         // The first object is nearly always enough, and objects can be large.
         let mut objects = pin!(self.list_starting_with(1, Collection::of(kind), None).take(MAX_OBJECTS));
         while let Some(object) = objects.try_next().await? {
-            probe = self.probe_on(kind, &object).await?;
+            let patch = patch_setting_old_fields(&self.pack, kind, &object);
+            probe = self.send_probe(&self.collection_of(&object), &object, patch).await?;
             if !matches!(probe, Probe::Obstructed(_)) {
                 break;
             }
@@ -97,29 +100,7 @@ impl Cluster {
         Ok(probe)
     }
 
-    /// Sends a dry run that sets the old fields. Strict field validation rejects them unless the bridge is served.
-    async fn probe_on(&self, kind: &Kind, object: &Value) -> Result<Probe, ApiError> {
-        let mut patch = json!({});
-        for change in self.pack.bridged_fields(kind) {
-            let path = change.old;
-            // Skip a field whose parent the schema may reject even with the bridge. A rule with `since` is about an
-            // intermediate provider release, and an older release may lack the parent. So see if the object has it.
-            let may_lack_parent = change.rule.since.is_some()
-                && !path.parent().location_before_list().get(object).is_some_and(Value::is_object);
-            // "Rewrapped": a parent changes between a list of one and a plain object, so `path` may not fit the schema.
-            if may_lack_parent || self.pack.is_inside_rewrapped(kind, path) {
-                continue;
-            }
-            // A field that changes type exists without the bridge too. So give it a made-up member, which only the
-            // bridged schema accepts. For a removed field, any value will do.
-            let value = if change.changes_type() { json!([{PROBE: ""}]) } else { json!("") };
-            json_patch::merge(&mut patch, &nested(path, value));
-        }
-        self.send_probe(&self.collection_of(object), object, patch).await
-    }
-
-    /// Probes only the webhook, with a dry run on a CRD. For a cluster with no object to probe. The bridge is not
-    /// tested.
+    /// Probes the webhook but not the bridge, with a dry run on a CRD. For a cluster with no object to probe.
     pub async fn probe_webhook(&self) -> Result<Probe, ApiError> {
         for kind in self.pack.kinds_changed_in_place() {
             if let Some(crd) = self.get(&Collection::crds(), &kind.crd_name()).await? {
@@ -146,6 +127,34 @@ impl Cluster {
         let answer = self.send_paced(request).await.map_err(|error| error.redacted(object));
         Ok(Probe::from_answer(answer))
     }
+}
+
+/// A patch that sets the fields that the bridge keeps. Strict field validation rejects it unless the bridge is served.
+fn patch_setting_old_fields(pack: &Pack, kind: &Kind, object: &Value) -> Value {
+    let mut patch = json!({});
+    for change in pack.bridged_fields(kind) {
+        let path = change.old;
+        // Skip a field if even the bridged schema may reject the path to it. There are two such cases.
+        // 1. The change dates from an intermediate provider release, so an older release may lack the field's parent.
+        let is_from_intermediate_release = change.rule.since.is_some();
+        if is_from_intermediate_release && !has_parent_of(object, path) {
+            continue;
+        }
+        // 2. The upgrade changes a parent between a list of one and a plain object: `a[].b` and `a.b`.
+        if pack.is_inside_rewrapped(kind, path) {
+            continue;
+        }
+        // A field that changes type exists without the bridge too. So give it a made-up member, which only the
+        // bridged schema accepts. For a removed field, any value will do.
+        let value = if change.changes_type() { json!([{PROBE: ""}]) } else { json!("") };
+        json_patch::merge(&mut patch, &nested(path, value));
+    }
+    patch
+}
+
+/// Whether `object` has a JSON object at the parent of `path`, cut before any list: at `a.b` for the path `a.b.c`.
+fn has_parent_of(object: &Value, path: &FieldPath) -> bool {
+    path.parent().location_before_list().get(object).is_some_and(Value::is_object)
 }
 
 /// Builds the JSON that has `value` at `path`. For the key `b` in each entry of the list `a`: `{"a": [{"b": value}]}`.

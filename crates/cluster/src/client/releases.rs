@@ -1,6 +1,6 @@
-//! Finds the installed releases of our Helm chart, so that a command uses the server's rule pack and decisions.
-//! A pack describes what a provider release changes. Decisions are the user's value mappings and accepted findings.
-//! Both are read from the arguments of the server's Deployment, which give the pack in every version of the chart.
+//! Finds the installed releases of our own Helm chart, so that a command converts with the same rules as the server.
+//! The rules are a *pack*, which describes a provider upgrade, and the user's *decisions*: value mappings and accepted
+//! findings. Both are read from the arguments of the server's Deployment.
 
 use anyhow::{Context, bail};
 use futures::TryStreamExt;
@@ -12,6 +12,10 @@ use serde_json::Value;
 
 use super::{ApiError, Cluster, Collection};
 
+const NOTE_PACK_UNCHECKED: &str =
+    "The installed chart's pack was not checked: these credentials may not list Deployments.";
+const NOTE_CHART_LACKS_DECISIONS: &str = "The chart lacks some of these decisions, and its webhook does the converting. Give them to `helm upgrade` too.";
+
 /// One installation of our chart, as its Deployment shows it.
 pub struct ChartRelease {
     /// The Deployment's name, which its webhook configurations have too.
@@ -20,6 +24,113 @@ pub struct ChartRelease {
     pub helm_release_name: String,
     pub namespace: String,
     pack: Pack,
+}
+
+impl Cluster {
+    /// Replaces `self.pack`, the command's own pack, by the installed chart's if there is one. Then adds the command's
+    /// `decisions`. Fails if the two packs conflict, as `choose_release` says. Returns notes for the user.
+    pub async fn use_installed_pack(
+        &mut self,
+        user_chose_pack: bool,
+        decisions: &Decisions,
+    ) -> anyhow::Result<Vec<String>> {
+        let mut notes = Vec::new();
+        let releases = self.releases().await?;
+        if releases.is_none() {
+            notes.push(NOTE_PACK_UNCHECKED.to_owned());
+        }
+        let releases = releases.unwrap_or_default();
+        let mut pack = match self.choose_release(&releases, user_chose_pack)? {
+            Some(release) => {
+                if !release.pack.user_decisions.includes(decisions) {
+                    notes.push(NOTE_CHART_LACKS_DECISIONS.to_owned());
+                }
+                self.pack_to_take_from(release, user_chose_pack)
+            }
+            None => (*self.pack).clone(),
+        };
+        pack.add_decisions(decisions)?;
+        self.pack = pack.into();
+        Ok(notes)
+    }
+
+    /// The release that runs `self.pack`, or else the only release if the user chose no pack. None if there is no
+    /// release. Fails if there are releases and none qualifies.
+    fn choose_release<'a>(
+        &self,
+        releases: &'a [ChartRelease],
+        user_chose_pack: bool,
+    ) -> anyhow::Result<Option<&'a ChartRelease>> {
+        if let Some(same) = releases.iter().find(|release| release.runs_pack(&self.pack)) {
+            return Ok(Some(same));
+        }
+        if !user_chose_pack && releases.len() == 1 {
+            return Ok(releases.first());
+        }
+        let Some(ChartRelease { name, namespace, pack, .. }) = releases.first() else { return Ok(None) };
+        let difference = if pack.name == self.pack.name { " with other kinds or rules" } else { "" };
+        bail!(
+            "this command has the pack {}, but the chart installed as {namespace}/{name} runs the pack {}{difference}. \
+             Nothing was changed. Name the installed pack with `--pack`, or upgrade the chart with this one",
+            self.pack.name,
+            pack.name
+        )
+    }
+
+    /// The release's pack, plus the waivers of a pack that the user chose. A waiver only says that a schema change
+    /// needs no rule, so it changes no conversion.
+    fn pack_to_take_from(&self, release: &ChartRelease, user_chose_pack: bool) -> Pack {
+        let mut pack = release.pack.clone();
+        if user_chose_pack {
+            pack.waivers.extend(self.pack.waivers.clone());
+        }
+        pack
+    }
+
+    /// The installed releases. None if these credentials cannot tell whether there are any.
+    pub async fn releases(&self) -> anyhow::Result<Option<Vec<ChartRelease>>> {
+        let client = self.client();
+        let deployments = match self.our_deployments(None).await? {
+            Some(in_all_namespaces) => in_all_namespaces,
+            // When we run as the chart's Job, RBAC allows only our own namespace.
+            None => match self.our_deployments(Some(client.default_namespace())).await? {
+                Some(in_own_namespace) if !in_own_namespace.is_empty() => in_own_namespace,
+                // The chart may be installed in a namespace that we cannot see.
+                _ => return Ok(None),
+            },
+        };
+        let releases = deployments.iter().map(ChartRelease::read).collect::<anyhow::Result<Vec<_>>>()?;
+        Ok(Some(releases))
+    }
+
+    /// The chart's Deployments in one namespace, or in all. None if these credentials may not list them.
+    async fn our_deployments(&self, namespace: Option<&str>) -> anyhow::Result<Option<Vec<Value>>> {
+        let selector = format!("app.kubernetes.io/name={TOOL}");
+        let collection = Collection::new("apps/v1", namespace, "deployments");
+        match self.list(collection, Some(&selector)).try_collect::<Vec<_>>().await {
+            Ok(deployments) => Ok(Some(deployments)),
+            Err(ApiError::Refused { code: 403, .. }) => Ok(None),
+            Err(error) => Err(error).context("cannot look for the installed chart"),
+        }
+    }
+}
+
+impl ChartRelease {
+    fn read(deployment: &Value) -> anyhow::Result<Self> {
+        let name = deployment.name().to_owned();
+        let helm_release_name = deployment.label("app.kubernetes.io/instance").unwrap_or_default().to_owned();
+        let namespace = deployment.namespace().to_owned();
+        let pod = PodSpec::deserialize(&deployment["spec"]["template"]["spec"]).unwrap_or_default();
+        let pack = pod
+            .pack()
+            .with_context(|| format!("cannot read the pack of the Deployment {namespace}/{name}"))?;
+        Ok(Self { name, helm_release_name, namespace, pack })
+    }
+
+    /// Whether this release's pack has the same name, kinds and rules as `pack`.
+    pub fn runs_pack(&self, pack: &Pack) -> bool {
+        self.pack.name == pack.name && rule_outline(&self.pack) == rule_outline(pack)
+    }
 }
 
 /// What we read of the Deployment's Pod template.
@@ -62,25 +173,8 @@ impl PodSpec {
             decisions.accepted.push(acceptance.parse::<Acceptance>()?);
         }
         pack.add_decisions(&decisions)?;
+        // A pack can include the rules of the previous provider upgrade. `Cluster::new` drops them too.
         Ok(pack.without_earlier_rules())
-    }
-}
-
-impl ChartRelease {
-    fn read(deployment: &Value) -> anyhow::Result<Self> {
-        let name = deployment.name().to_owned();
-        let instance = deployment.label("app.kubernetes.io/instance").unwrap_or_default().to_owned();
-        let namespace = deployment.namespace().to_owned();
-        let pod = PodSpec::deserialize(&deployment["spec"]["template"]["spec"]).unwrap_or_default();
-        let pack = pod
-            .pack()
-            .with_context(|| format!("cannot read the pack of the Deployment {namespace}/{name}"))?;
-        Ok(Self { name, helm_release_name: instance, namespace, pack })
-    }
-
-    /// Whether this release's pack has the same name, kinds and rules as `pack`.
-    pub fn runs_pack(&self, pack: &Pack) -> bool {
-        self.pack.name == pack.name && rule_outline(&self.pack) == rule_outline(pack)
     }
 }
 
@@ -106,88 +200,6 @@ fn rule_outline(pack: &Pack) -> Vec<OutlineEntry<'_>> {
     }
     outline.sort_by(|a, b| (&a.crd, a.rule).cmp(&(&b.crd, b.rule)));
     outline
-}
-
-impl Cluster {
-    /// The installed releases. None if these credentials may not list all Deployments, and their namespace shows none.
-    pub async fn releases(&self) -> anyhow::Result<Option<Vec<ChartRelease>>> {
-        let client = self.client();
-        let mut deployments = self.our_deployments(None).await?;
-        if deployments.is_none() {
-            // When we run as the chart's Job, RBAC allows only our own namespace. No Deployment there proves nothing.
-            let in_own_namespace = self.our_deployments(Some(client.default_namespace())).await?;
-            deployments = in_own_namespace.filter(|listed| !listed.is_empty());
-        }
-        let Some(deployments) = deployments else { return Ok(None) };
-        let releases = deployments.iter().map(ChartRelease::read).collect::<anyhow::Result<Vec<_>>>()?;
-        Ok(Some(releases))
-    }
-
-    /// The chart's Deployments in one namespace, or in all. None if these credentials may not list them.
-    async fn our_deployments(&self, namespace: Option<&str>) -> anyhow::Result<Option<Vec<Value>>> {
-        let selector = format!("app.kubernetes.io/name={TOOL}");
-        let collection = Collection::new("apps/v1", namespace, "deployments");
-        match self.list(collection, Some(&selector)).try_collect::<Vec<_>>().await {
-            Ok(deployments) => Ok(Some(deployments)),
-            Err(ApiError::Refused { code: 403, .. }) => Ok(None),
-            Err(error) => Err(error).context("cannot look for the installed chart"),
-        }
-    }
-
-    /// Switches to the installed chart's pack and decisions, and adds the user's decisions. If the user chose a
-    /// pack, it must match the chart's. Returns notes on what was not checked or does not match.
-    pub async fn use_installed_pack(
-        &mut self,
-        user_chose_pack: bool,
-        decisions: &Decisions,
-    ) -> anyhow::Result<Vec<String>> {
-        let releases = self.releases().await?;
-        let mut notes = Vec::new();
-        let mut pack = (*self.pack).clone();
-        if releases.is_none() {
-            notes.push(
-                "The installed chart's pack was not checked: these credentials may not list Deployments.",
-            );
-        }
-        if let Some(releases) = &releases
-            && let Some(release) = self.choose_release(releases, user_chose_pack)?
-        {
-            let users_pack = std::mem::replace(&mut pack, release.pack.clone());
-            // A waiver only says that a schema change needs no rule. It changes no conversion, so keep the user's.
-            if user_chose_pack {
-                pack.waivers.extend(users_pack.waivers);
-            }
-            if !pack.user_decisions.includes(decisions) {
-                notes.push("The chart lacks some of these decisions, and its webhook does the converting. Give them to `helm upgrade` too.");
-            }
-        }
-        pack.add_decisions(decisions)?;
-        self.pack = pack.into();
-        Ok(notes.into_iter().map(str::to_owned).collect())
-    }
-
-    /// The release that runs `self.pack`, or else the only release if the user chose no pack. None if there is no
-    /// release. Fails if there are releases and none qualifies.
-    fn choose_release<'a>(
-        &self,
-        releases: &'a [ChartRelease],
-        user_chose_pack: bool,
-    ) -> anyhow::Result<Option<&'a ChartRelease>> {
-        if let Some(same) = releases.iter().find(|release| release.runs_pack(&self.pack)) {
-            return Ok(Some(same));
-        }
-        if !user_chose_pack && releases.len() == 1 {
-            return Ok(releases.first());
-        }
-        let Some(ChartRelease { name, namespace, pack, .. }) = releases.first() else { return Ok(None) };
-        let difference = if pack.name == self.pack.name { " with other kinds or rules" } else { "" };
-        bail!(
-            "this command has the pack {}, but the chart installed as {namespace}/{name} runs the pack {}{difference}. \
-             Nothing was changed. Name the installed pack with `--pack`, or upgrade the chart with this one",
-            self.pack.name,
-            pack.name
-        )
-    }
 }
 
 #[cfg(test)]

@@ -43,103 +43,7 @@ struct CertificateAndKey {
     key: String,
 }
 
-struct Certificate {
-    pem: String,
-    der: Pem,
-    subject: String,
-    issuer: String,
-    is_authority: bool,
-    dns_names: Vec<String>,
-    /// When we created it, which is `BACKDATING` after its `notBefore`.
-    issued: OffsetDateTime,
-    expires: OffsetDateTime,
-}
-
-impl Certificate {
-    fn is_valid(&self, now: OffsetDateTime) -> bool {
-        self.issued - BACKDATING <= now && now < self.expires
-    }
-
-    fn has_key(&self, pem: &str) -> bool {
-        let (Ok(key), Ok(certificate)) = (KeyPair::from_pem(pem), self.der.parse_x509()) else {
-            return false;
-        };
-        *certificate.public_key().subject_public_key.data == *key.public_key_raw()
-    }
-
-    fn is_signed_by(&self, authority: &Self) -> bool {
-        let (Ok(own), Ok(signer)) = (self.der.parse_x509(), authority.der.parse_x509()) else { return false };
-        // Accept a signature algorithm that we cannot verify: an external CA may use one that the API server supports.
-        self.issuer == authority.subject
-            && matches!(
-                own.verify_signature(Some(signer.public_key())),
-                Ok(()) | Err(X509Error::SignatureUnsupportedAlgorithm)
-            )
-    }
-
-    fn can_sign_with(&self, key: &str) -> bool {
-        let issuer = KeyPair::from_pem(key).and_then(|key| Issuer::from_ca_cert_pem(&self.pem, key));
-        self.is_authority && self.has_key(key) && issuer.is_ok()
-    }
-}
-
-/// Parses the certificates in a PEM text, and skips any that are malformed.
-fn parse_all(pems: &str) -> Vec<Certificate> {
-    pems.split_inclusive("-----END CERTIFICATE-----").filter_map(parse_one).collect()
-}
-
-fn parse_one(pem: &str) -> Option<Certificate> {
-    let der = Pem::iter_from_buffer(pem.as_bytes()).next()?.ok()?;
-    let certificate = der.parse_x509().ok()?;
-    let mut dns_names = Vec::new();
-    if let Some(alternative_names) = certificate.subject_alternative_name().ok()? {
-        for name in &alternative_names.value.general_names {
-            if let GeneralName::DNSName(dns_name) = *name {
-                dns_names.push(dns_name.to_owned());
-            }
-        }
-    }
-    Some(Certificate {
-        pem: format!("{}\n", pem.trim()),
-        subject: certificate.subject().to_string(),
-        issuer: certificate.issuer().to_string(),
-        dns_names,
-        issued: certificate.validity().not_before.to_datetime() + BACKDATING,
-        expires: certificate.validity().not_after.to_datetime(),
-        is_authority: certificate.is_ca(),
-        der: der.clone(),
-    })
-}
-
-/// When the first certificate in `pems` expires.
-pub fn expiry(pems: &str) -> Option<OffsetDateTime> {
-    parse_all(pems).first().map(|certificate| certificate.expires)
-}
-
-/// Whether a client with `bundle` accepts `chain`, which is a certificate and then its intermediates.
-pub fn trusts(bundle: &str, chain: &str, now: OffsetDateTime) -> bool {
-    let mut trusted = parse_all(bundle);
-    let mut accepted = false;
-    // Walk from the last intermediate to the leaf. Each accepted certificate may sign the following ones.
-    for link in parse_all(chain).into_iter().rev() {
-        let validates_link = |ca: &Certificate| {
-            // A bundle may hold the certificate itself, and not only its signer.
-            let is_same = ca.der.contents == link.der.contents;
-            ca.is_valid(now) && (is_same || link.is_signed_by(ca))
-        };
-        accepted = link.is_valid(now) && trusted.iter().any(validates_link);
-        if accepted {
-            trusted.push(link);
-        }
-    }
-    // The leaf came last.
-    accepted
-}
-
-/// Returns `current` with whatever is unusable or due for renewal replaced:
-/// 1. Drop the expired CAs from the bundle, and add a new CA if none can keep signing.
-/// 2. Issue a new leaf for `host` if needed.
-///
+/// Returns `current` with whatever is unusable or due for renewal replaced: first the CAs, then the leaf for `host`.
 /// `is_published` says that every `caBundle` in the cluster already equals the bundle of `current`.
 pub fn renewed(
     current: &TlsSecretData,
@@ -148,40 +52,47 @@ pub fn renewed(
     is_published: bool,
     now: OffsetDateTime,
 ) -> Result<TlsSecretData, rcgen::Error> {
-    let mut next = current.clone();
-    let mut authorities = parse_all(&current.bundle);
-    authorities.retain(|ca| ca.is_authority && ca.is_valid(now));
-    // Put the CA whose key we hold first (`false` sorts before `true`).
-    authorities.sort_by_cached_key(|ca| !ca.can_sign_with(&current.authority_key));
-    // Replace that CA once under a third of its lifetime is left.
-    let is_usable = |ca: &Certificate| {
-        ca.can_sign_with(&current.authority_key) && ca.expires > now + lifetimes.authority / 3
-    };
-    if !authorities.first().is_some_and(is_usable) {
-        let authority = issue_authority(lifetimes.authority, now)?;
-        // Insert it at the front.
-        authorities.splice(..0, parse_all(&authority.certificate));
-        next.authority_key = authority.key;
-    }
-    next.bundle = authorities.iter().map(|ca| ca.pem.as_str()).collect();
-    let Some(signing_ca) = authorities.first() else { return Ok(next) };
+    let (authorities, authority_key) = renewed_authorities(current, lifetimes.authority, now)?;
+    let bundle = authorities.iter().map(|ca| ca.pem.as_str()).collect();
+    let with_current_leaf = TlsSecretData { bundle, authority_key, ..current.clone() };
+    let Some(signing_ca) = authorities.first() else { return Ok(with_current_leaf) };
 
-    // The division only matters for a CA whose lifetime is a few minutes.
-    let trust_delay = MAX_TRUST_DELAY.min(lifetimes.authority / 8);
-    let signing_ca_is_trusted = is_published && now >= signing_ca.issued + trust_delay;
-    let needs_new_leaf = match usable_leaf(&next, host, now) {
-        None => true,
-        // An earlier CA signed this leaf. It works, so keep it until the API server has had time to trust the new CA.
-        Some(leaf) if !leaf.is_signed_by(signing_ca) => signing_ca_is_trusted,
+    let needs_new_leaf = match usable_leaf(&with_current_leaf, host, now) {
         // Renew after a third of the lifetime, so that the leaf stays valid while a new CA waits to be trusted.
-        Some(leaf) => leaf.expires <= now + lifetimes.leaf * 2 / 3,
+        Some(leaf) if leaf.is_signed_by(signing_ca) => leaf.expires <= now + lifetimes.leaf * 2 / 3,
+        // An earlier CA signed this leaf. It works, so keep it until the API server has had time to trust the new CA.
+        Some(_) => is_published && now >= signing_ca.issued + trust_delay(lifetimes.authority),
+        None => true,
     };
-    if needs_new_leaf {
-        let leaf = issue_leaf(signing_ca, &next.authority_key, host, lifetimes.leaf, now)?;
-        next.certificate = leaf.certificate;
-        next.key = leaf.key;
+    if !needs_new_leaf {
+        return Ok(with_current_leaf);
     }
-    Ok(next)
+    let leaf = issue_leaf(signing_ca, &with_current_leaf.authority_key, host, lifetimes.leaf, now)?;
+    Ok(TlsSecretData { certificate: leaf.certificate, key: leaf.key, ..with_current_leaf })
+}
+
+/// The CAs for the bundle, with the signing CA first, and the signing CA's key. Expired CAs are dropped. A new signing
+/// CA is issued if the stored key fits none, or if under a third of that CA's lifetime is left.
+fn renewed_authorities(
+    current: &TlsSecretData,
+    lifetime: Duration,
+    now: OffsetDateTime,
+) -> Result<(Vec<Certificate>, String), rcgen::Error> {
+    let valid = parse_all(&current.bundle).into_iter().filter(|ca| ca.is_authority && ca.is_valid(now));
+    let (with_key, without_key): (Vec<_>, Vec<_>) =
+        valid.partition(|ca| ca.can_sign_with(&current.authority_key));
+    let can_keep_signing = with_key.first().is_some_and(|ca| ca.expires > now + lifetime / 3);
+    let kept = with_key.into_iter().chain(without_key);
+    if can_keep_signing {
+        return Ok((kept.collect(), current.authority_key.clone()));
+    }
+    let new_ca = issue_authority(lifetime, now)?;
+    Ok((parse_all(&new_ca.certificate).into_iter().chain(kept).collect(), new_ca.key))
+}
+
+/// How long a new CA waits before it replaces a working leaf. The division matters only for a CA that lives minutes.
+fn trust_delay(authority_lifetime: Duration) -> Duration {
+    MAX_TRUST_DELAY.min(authority_lifetime / 8)
 }
 
 /// The leaf of `secret`, if it is intact, has the stored key, is for `host`, and is trusted by the bundle.
@@ -231,6 +142,100 @@ fn params_valid_for(
     params.not_before = now - BACKDATING;
     params.not_after = now + lifetime;
     Ok(params)
+}
+
+/// A parsed X.509 certificate.
+struct Certificate {
+    pem: String,
+    der: Pem,
+    subject: String,
+    issuer: String,
+    is_authority: bool,
+    dns_names: Vec<String>,
+    /// When we created it, which is `BACKDATING` after its `notBefore`.
+    issued: OffsetDateTime,
+    expires: OffsetDateTime,
+}
+
+impl Certificate {
+    fn is_valid(&self, now: OffsetDateTime) -> bool {
+        self.issued - BACKDATING <= now && now < self.expires
+    }
+
+    fn has_key(&self, pem: &str) -> bool {
+        let (Ok(key), Ok(certificate)) = (KeyPair::from_pem(pem), self.der.parse_x509()) else {
+            return false;
+        };
+        *certificate.public_key().subject_public_key.data == *key.public_key_raw()
+    }
+
+    fn is_signed_by(&self, authority: &Self) -> bool {
+        let (Ok(own), Ok(signer)) = (self.der.parse_x509(), authority.der.parse_x509()) else { return false };
+        // Accept a signature algorithm that we cannot verify: an external CA may use one that the API server supports.
+        self.issuer == authority.subject
+            && matches!(
+                own.verify_signature(Some(signer.public_key())),
+                Ok(()) | Err(X509Error::SignatureUnsupportedAlgorithm)
+            )
+    }
+
+    /// Whether this certificate is valid, and a valid one of `trusted` has signed it or is the same certificate.
+    fn is_accepted_by(&self, trusted: &[Self], now: OffsetDateTime) -> bool {
+        let vouches = |ca: &Self| ca.der.contents == self.der.contents || self.is_signed_by(ca);
+        self.is_valid(now) && trusted.iter().any(|ca| ca.is_valid(now) && vouches(ca))
+    }
+
+    fn can_sign_with(&self, key: &str) -> bool {
+        let issuer = KeyPair::from_pem(key).and_then(|key| Issuer::from_ca_cert_pem(&self.pem, key));
+        self.is_authority && self.has_key(key) && issuer.is_ok()
+    }
+}
+
+/// Parses the certificates in a PEM text, and skips any that are malformed.
+fn parse_all(pems: &str) -> Vec<Certificate> {
+    pems.split_inclusive("-----END CERTIFICATE-----").filter_map(parse_one).collect()
+}
+
+fn parse_one(pem: &str) -> Option<Certificate> {
+    let der = Pem::iter_from_buffer(pem.as_bytes()).next()?.ok()?;
+    let certificate = der.parse_x509().ok()?;
+    let mut dns_names = Vec::new();
+    if let Some(alternative_names) = certificate.subject_alternative_name().ok()? {
+        for name in &alternative_names.value.general_names {
+            if let GeneralName::DNSName(dns_name) = *name {
+                dns_names.push(dns_name.to_owned());
+            }
+        }
+    }
+    Some(Certificate {
+        pem: format!("{}\n", pem.trim()),
+        subject: certificate.subject().to_string(),
+        issuer: certificate.issuer().to_string(),
+        dns_names,
+        issued: certificate.validity().not_before.to_datetime() + BACKDATING,
+        expires: certificate.validity().not_after.to_datetime(),
+        is_authority: certificate.is_ca(),
+        der: der.clone(),
+    })
+}
+
+/// When the first certificate in `pems` expires.
+pub fn expiry(pems: &str) -> Option<OffsetDateTime> {
+    parse_all(pems).first().map(|certificate| certificate.expires)
+}
+
+/// Whether a client with `bundle` accepts `chain`, which is a leaf and then its intermediates.
+pub fn trusts(bundle: &str, chain: &str, now: OffsetDateTime) -> bool {
+    let mut chain = parse_all(chain).into_iter();
+    let Some(leaf) = chain.next() else { return false };
+    let mut trusted = parse_all(bundle);
+    // Start with the intermediate nearest to the root. Each accepted one may sign those nearer to the leaf.
+    for intermediate in chain.rev() {
+        if intermediate.is_accepted_by(&trusted, now) {
+            trusted.push(intermediate);
+        }
+    }
+    leaf.is_accepted_by(&trusted, now)
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Keeps three things consistent: the TLS Secret, the certificate that this replica serves, and the `caBundle` with
 //! which the API server verifies that certificate. Our webhook configurations have a `caBundle`, and so does each CRD
-//! that uses our conversion webhook. `reconcile` lists the steps.
+//! that uses our conversion webhook. Both are called bundle holders here.
 //!
 //! Every replica does this. Updates are conditional on `resourceVersion`, so the replicas agree without a leader.
 
@@ -8,20 +8,19 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use anyhow::Context;
 use axum_server::tls_rustls::RustlsConfig;
-use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::StreamExt;
 use futures::stream::{self, BoxStream, SelectAll};
-use linode_migrate_core::base::{Write, items, text};
+use linode_migrate_core::base::{Write, items};
 use linode_migrate_core::openapi::Endpoint;
 use serde_json::{Value, json};
 use time::OffsetDateTime;
 use tokio::sync::SetOnce;
 
 use super::authority::{self, TlsSecretData};
-use super::caches::changes_of;
+use super::changes::changes_of;
 use super::supervisor::keep_running;
+use super::tls_secret::{self, from_base64, to_base64};
 use super::{Server, Settings};
 use crate::client::{ApiError, Collection};
 
@@ -30,12 +29,12 @@ const MAX_PERIOD: Duration = Duration::from_mins(5);
 const RETRY_AFTER_CONFLICT: Duration = Duration::from_millis(50);
 const RETRY_AFTER_ERROR: Duration = Duration::from_secs(5);
 
-/// The contents of the TLS Secret, checked and ready to be served.
-struct LoadedSecret {
-    secret_data: TlsSecretData,
-    authority_expiry: OffsetDateTime,
-    /// None if this replica already serves `secret_data`.
-    new_tls_config: Option<Arc<rustls::ServerConfig>>,
+/// The certificate that this replica serves.
+struct Served<'a> {
+    /// The webhook port makes its handshakes with this.
+    tls_config: &'a SetOnce<RustlsConfig>,
+    /// What this task last loaded into `tls_config`.
+    secret_data: Option<TlsSecretData>,
 }
 
 /// Starts the background task, and returns the TLS config once it has a certificate. The task reloads it on renewal.
@@ -49,7 +48,7 @@ pub async fn start(server: &Arc<Server>) -> RustlsConfig {
     tls_config.wait().await.clone()
 }
 
-/// Reconciles after each change of an input, and on a timer. `tls_config` is what the webhook port serves with.
+/// Reconciles after each change of an input, and on a timer.
 async fn reconcile_forever(server: &Server, tls_config: &SetOnce<RustlsConfig>) {
     let mut changes = watch_inputs(server);
     let period = match server.settings.certificate_lifetimes {
@@ -58,9 +57,9 @@ async fn reconcile_forever(server: &Server, tls_config: &SetOnce<RustlsConfig>) 
         None => MAX_PERIOD,
     };
 
-    let mut served = None;
+    let mut served = Served { tls_config, secret_data: None };
     loop {
-        let pause = match reconcile(server, tls_config, &mut served).await {
+        let pause = match reconcile(server, &mut served).await {
             Ok(()) => period,
             Err(error) if is_write_conflict(&error) => RETRY_AFTER_CONFLICT,
             Err(error) => {
@@ -73,59 +72,54 @@ async fn reconcile_forever(server: &Server, tls_config: &SetOnce<RustlsConfig>) 
     }
 }
 
-/// One pass. `served` is what `tls_config` holds now, and None until the first certificate is loaded.
-/// 1. Read the webhook configurations and the CRDs.
-/// 2. Renew the Secret if needed, load it, and write its CA bundle to the webhook configurations.
-/// 3. Serve its certificate. That comes after step 2, so that the API server can verify the certificate.
-/// 4. Tell the readiness probe whether the webhook configurations trust the served certificate.
-/// 5. Write the CA bundle to the CRDs.
-async fn reconcile(
-    server: &Server,
-    tls_config: &SetOnce<RustlsConfig>,
-    served: &mut Option<TlsSecretData>,
-) -> anyhow::Result<()> {
+async fn reconcile(server: &Server, served: &mut Served<'_>) -> anyhow::Result<()> {
     // Read these before the Secret. If another replica publishes a newer bundle after we have read the Secret, our
     // patch then has an outdated `resourceVersion` and fails, instead of putting the older bundle back.
     let mut configurations = read_webhook_configurations(server).await?;
     let mut crds = read_crds_that_we_convert(server).await?;
 
-    let outcome = load_secret_and_update_webhooks(server, served.as_ref(), &mut configurations, &crds).await;
-    let LoadedSecret { secret_data, authority_expiry, new_tls_config } = match outcome {
-        Ok(loaded) => loaded,
-        // After a write conflict our copy of the configurations is stale, and says nothing about readiness.
-        Err(error) if is_write_conflict(&error) => return Err(error),
-        Err(error) => {
-            update_readiness(server, &configurations, served.as_ref());
-            return Err(error);
-        }
-    };
-    if let Some(config) = new_tls_config {
-        match tls_config.get() {
-            Some(tls) => tls.reload_from_config(config),
-            None => drop(tls_config.set(RustlsConfig::from_config(config))),
-        }
-        server.metrics.set_certificate_expiry(authority::expiry(&secret_data.certificate), authority_expiry);
-        *served = Some(secret_data.clone());
+    let outcome = renew_and_serve(server, served, &mut configurations, &crds).await;
+    // Readiness is updated after a failure too, unless a write conflict shows that what we read is stale.
+    let is_stale = outcome.as_ref().is_err_and(is_write_conflict);
+    if !is_stale {
+        update_readiness(server, &configurations, served.secret_data.as_ref());
     }
-    update_readiness(server, &configurations, served.as_ref());
-    // Our own admission webhook reviews each write to these CRDs, so the write fails until a replica is ready.
-    // If readiness waited for this step, no replica would ever become ready.
-    publish_bundle(server, &secret_data.bundle, &mut crds).await
+    let bundle = outcome?;
+
+    // The CRDs come after readiness. If the rule pack also changes another version of such a CRD in place, our own
+    // admission webhook reviews this write, which then fails until a replica is ready.
+    publish_bundle(server, &bundle, &mut crds).await
 }
 
-/// Step 2 of `reconcile`. Keeps `configurations` up to date with its writes, even if a later write fails.
-async fn load_secret_and_update_webhooks(
+/// Renews the Secret if needed, writes its CA bundle to the webhook configurations, and then serves its certificate.
+/// In that order the API server can verify the certificate. Returns the bundle.
+async fn renew_and_serve(
     server: &Server,
-    served: Option<&TlsSecretData>,
+    served: &mut Served<'_>,
     configurations: &mut [Value],
     crds: &[Value],
-) -> anyhow::Result<LoadedSecret> {
+) -> anyhow::Result<String> {
     let bundle_holders = [&*configurations, crds].concat();
-    let secret_data = read_and_renew_secret(server, &bundle_holders).await?;
-    // Load before publishing, so that the bundle of an unusable Secret is never published.
-    let loaded = check_and_load(server, secret_data, served).await?;
-    publish_bundle(server, &loaded.secret_data.bundle, configurations).await?;
-    Ok(loaded)
+    let is_published =
+        |bundle: &str| bundle_holders.iter().all(|holder| ca_bundle_write(holder, bundle).is_none());
+    let secret_data = tls_secret::read_and_renew(server, is_published).await?;
+
+    // Check and load before publishing, so that the bundle of an unusable Secret is never published.
+    let authority_expiry = tls_secret::check(&server.settings, &secret_data)?;
+    let is_served = served.secret_data.as_ref() == Some(&secret_data);
+    let new_config =
+        if is_served { None } else { Some(tls_secret::load(&server.settings, &secret_data).await?) };
+    publish_bundle(server, &secret_data.bundle, configurations).await?;
+
+    if let Some(config) = new_config {
+        match served.tls_config.get() {
+            Some(tls_config) => tls_config.reload_from_config(config),
+            None => drop(served.tls_config.set(RustlsConfig::from_config(config))),
+        }
+        server.metrics.set_certificate_expiry(authority::expiry(&secret_data.certificate), authority_expiry);
+        served.secret_data = Some(secret_data.clone());
+    }
+    Ok(secret_data.bundle)
 }
 
 /// Yields whenever a CRD with two versions, a webhook configuration or the TLS Secret may have changed.
@@ -167,8 +161,9 @@ fn update_readiness(server: &Server, configurations: &[Value], served: Option<&T
     let Some(TlsSecretData { certificate, .. }) = served else { return };
     let now = OffsetDateTime::now_utc();
     let mut webhooks = configurations.iter().flat_map(|configuration| items(&configuration["webhooks"]));
-    let is_trusted = webhooks
-        .all(|webhook| authority::trusts(&decode(&webhook["clientConfig"]["caBundle"]), certificate, now));
+    let is_trusted = webhooks.all(|webhook| {
+        authority::trusts(&from_base64(&webhook["clientConfig"]["caBundle"]), certificate, now)
+    });
     server.is_certificate_trusted.store(is_trusted, Ordering::Relaxed);
 }
 
@@ -177,78 +172,7 @@ fn is_write_conflict(error: &anyhow::Error) -> bool {
     matches!(error.downcast_ref(), Some(ApiError::Outdated(_)))
 }
 
-/// Returns the contents of the TLS Secret. If we issue the certificates, first creates, repairs or renews it.
-/// `bundle_holders` are the webhook configurations and the CRDs.
-async fn read_and_renew_secret(server: &Server, bundle_holders: &[Value]) -> anyhow::Result<TlsSecretData> {
-    let cluster = &server.cluster;
-    let Settings { name, namespace, tls_secret, certificate_lifetimes: self_managed, .. } = &server.settings;
-    let secrets = Collection::new("v1", Some(namespace), "secrets");
-    let mut secret = cluster.get(&secrets, tls_secret).await?;
-    if secret.is_none() && self_managed.is_some() {
-        // Create it without data: this write is unconditional, and could overwrite another replica's certificates.
-        server.apply_in_our_namespace(json!({"apiVersion": "v1", "kind": "Secret"}), tls_secret).await?;
-        tracing::info!("created the TLS Secret");
-        secret = cluster.get(&secrets, tls_secret).await?;
-    }
-    let secret = secret.with_context(|| format!("the Secret {namespace}/{tls_secret} does not exist"))?;
-    let stored = decode_secret_data(&secret["data"]);
-    let Some(lifetimes) = *self_managed else { return Ok(stored) };
-
-    let is_published = bundle_holders.iter().all(|holder| ca_bundle_write(holder, &stored.bundle).is_none());
-    let host = format!("{name}.{namespace}.svc");
-    let wanted = authority::renewed(&stored, &host, lifetimes, is_published, OffsetDateTime::now_utc())?;
-    if wanted != stored {
-        cluster.write(&Write::patch(&secret, json!({"data": encode_secret_data(&wanted)}))).await?;
-        tracing::info!(new_ca = wanted.authority_key != stored.authority_key, "renewed the certificates");
-    }
-    Ok(wanted)
-}
-
-fn decode_secret_data(data: &Value) -> TlsSecretData {
-    TlsSecretData {
-        bundle: decode(&data["ca.crt"]),
-        authority_key: decode(&data["ca.key"]),
-        certificate: decode(&data["tls.crt"]),
-        key: decode(&data["tls.key"]),
-    }
-}
-
-fn encode_secret_data(secret_data: &TlsSecretData) -> Value {
-    json!({
-        "ca.crt": encode(&secret_data.bundle),
-        "ca.key": encode(&secret_data.authority_key),
-        "tls.crt": encode(&secret_data.certificate),
-        "tls.key": encode(&secret_data.key),
-    })
-}
-
-/// Checks that the Secret's bundle trusts its certificate. Builds a TLS config, unless we already serve this data.
-async fn check_and_load(
-    server: &Server,
-    secret_data: TlsSecretData,
-    served: Option<&TlsSecretData>,
-) -> anyhow::Result<LoadedSecret> {
-    let Settings { namespace, tls_secret, .. } = &server.settings;
-    let unusable = |what: &str| format!("the Secret {namespace}/{tls_secret} has no usable {what}");
-    let authority_expiry = authority::expiry(&secret_data.bundle).with_context(|| unusable("ca.crt"))?;
-    anyhow::ensure!(
-        authority::trusts(&secret_data.bundle, &secret_data.certificate, OffsetDateTime::now_utc()),
-        unusable("tls.crt: it must be valid now, and signed by a CA in ca.crt")
-    );
-    let new_tls_config = if served == Some(&secret_data) {
-        None
-    } else {
-        let certificate = secret_data.certificate.clone().into_bytes();
-        let key = secret_data.key.clone().into_bytes();
-        let tls = RustlsConfig::from_pem(certificate, key)
-            .await
-            .with_context(|| unusable("tls.crt and tls.key"))?;
-        Some(http1_only(&tls))
-    };
-    Ok(LoadedSecret { secret_data, authority_expiry, new_tls_config })
-}
-
-/// Writes `bundle` to each webhook configuration or CRD that lacks it. Replaces its entry with the updated object.
+/// Writes `bundle` to each holder that lacks it. Keeps `holders` up to date with each write, even if a later one fails.
 async fn publish_bundle(server: &Server, bundle: &str, holders: &mut [Value]) -> anyhow::Result<()> {
     for holder in holders {
         if let Some(write) = ca_bundle_write(holder, bundle) {
@@ -258,35 +182,19 @@ async fn publish_bundle(server: &Server, bundle: &str, holders: &mut [Value]) ->
     Ok(())
 }
 
-/// Offers no HTTP/2. The webhook port's header timeout, buffer limit and `Connection: close` apply only to HTTP/1.1.
-fn http1_only(tls: &RustlsConfig) -> Arc<rustls::ServerConfig> {
-    let mut config = rustls::ServerConfig::clone(&tls.get_inner());
-    config.alpn_protocols = vec![b"http/1.1".to_vec()];
-    Arc::new(config)
-}
-
 /// The write that sets `caBundle` in a CRD or a webhook configuration. None if it is set already.
 fn ca_bundle_write(holder: &Value, bundle: &str) -> Option<Write> {
     // A CRD has one `clientConfig`.
     if let Some(client_config) = holder.pointer("/spec/conversion/webhook/clientConfig") {
         let patch =
-            json!({"spec": {"conversion": {"webhook": {"clientConfig": {"caBundle": encode(bundle)}}}}});
-        return (client_config["caBundle"] != encode(bundle)).then(|| Write::patch(holder, patch));
+            json!({"spec": {"conversion": {"webhook": {"clientConfig": {"caBundle": to_base64(bundle)}}}}});
+        return (client_config["caBundle"] != to_base64(bundle)).then(|| Write::patch(holder, patch));
     }
     // A webhook configuration has one in each webhook, and a merge patch has to replace the whole list.
     let stored = items(&holder["webhooks"]);
     let mut wanted = stored.to_vec();
     for webhook in &mut wanted {
-        webhook["clientConfig"]["caBundle"] = encode(bundle);
+        webhook["clientConfig"]["caBundle"] = to_base64(bundle);
     }
     (wanted != stored).then(|| Write::patch(holder, json!({"webhooks": wanted})))
-}
-
-fn encode(pem: &str) -> Value {
-    BASE64_STANDARD.encode(pem).into()
-}
-
-fn decode(base64: &Value) -> String {
-    let bytes = BASE64_STANDARD.decode(text(base64)).unwrap_or_default();
-    String::from_utf8(bytes).unwrap_or_default()
 }

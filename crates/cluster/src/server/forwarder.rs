@@ -25,7 +25,7 @@ use linode_migrate_core::rules::{Kind, Succession};
 use serde_json::Value;
 
 use super::Server;
-use super::caches::{restart_on_change, watch_events};
+use super::changes::{restart_on_change, watch_events};
 use super::metrics::Task;
 use crate::client::{ApiError, Collection, Driver, RelatedObjects, WatchEvent};
 

@@ -11,25 +11,21 @@ use std::time::Duration;
 use futures::future::{try_join, try_join_all};
 use futures::{StreamExt, TryStreamExt, stream};
 use linode_migrate_core::admission::{FreshReads, RequiredReads};
-use linode_migrate_core::base::{CompositeSettings, Object, ObjectKey};
-use linode_migrate_core::bridge::CrdSummary;
-use linode_migrate_core::openapi::VersionSchemas;
-use linode_migrate_core::rules::{Fate, Kind, Pack};
+use linode_migrate_core::base::Object;
+use linode_migrate_core::rules::{Kind, Pack};
 use serde_json::Value;
 use tokio::sync::{Mutex, watch};
 use tokio::time::{Instant, timeout};
 
 use super::Server;
+use super::caches::cache_crd;
 use crate::client::{ApiError, Collection, MAX_HEARTBEAT_SYNC_GAP, MAX_SYNC_GAP, ShortWatchDemand};
 
-/// A review reads the CRD again after this long, because the CRD decides which way a value is converted.
+/// A review reads the CRD again after this long: its schema decides whether a field gets its old or its new form.
 const REVALIDATE_CRD_AFTER: Duration = Duration::from_millis(250);
 /// Shorter than the webhook's timeout, so that the user sees our message and not the API server's timeout error.
 const READ_TIMEOUT: Duration = Duration::from_millis(8500);
-/// How long the review of a Composition waits to read its composites. `get_urgently` resends a slow read after 1.5 s,
-/// and this leaves time for that. Such a review reads nothing else, so this is never added to `READ_TIMEOUT`.
-const COMPOSITES_TIMEOUT: Duration = Duration::from_millis(2300);
-const CONCURRENT_READS: usize = 16;
+pub const CONCURRENT_READS: usize = 16;
 
 /// Names one watch: that of a kind's CRD, or that of a kind's objects.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -97,32 +93,33 @@ impl Freshness {
 }
 
 impl Server {
-    /// Gets what a review `needs`. None if steps 1 and 2 fail or time out, so that the cache may be stale.
-    /// 1. Revalidate the cached CRDs, and read the objects that the review needs directly from the API server.
-    /// 2. Wait until the watches of the cached objects are in sync.
-    /// 3. For the review of a Composition, find the composites that its edit cannot affect.
+    /// Brings the `required` parts of the cache up to date, and reads what the review needs beyond the cache.
+    /// None if a read of a CRD or an object fails, or if time runs out: the cache may then be stale.
     pub(super) async fn read_fresh(
         &self,
-        needs: RequiredReads<'_>,
+        required: RequiredReads<'_>,
         reviewed_name: &str,
     ) -> Option<FreshReads> {
-        if !needs.cached_objects.is_empty() {
+        let RequiredReads { crds, cached_objects: watched_kinds, objects: objects_to_read, composites } =
+            required;
+        if !watched_kinds.is_empty() {
             self.freshness.short_watches.renew();
         }
         let reads = async {
             // Read concurrently, or a slow API server's delays would add up.
             let ((), objects) =
-                try_join(self.revalidate_crds(&needs.crds), self.read_objects(needs.objects)).await?;
-            self.await_object_watches(&needs.cached_objects).await;
+                try_join(self.revalidate_crds(&crds), self.read_objects(objects_to_read)).await?;
+            self.await_object_watches(&watched_kinds).await;
             Ok::<_, ApiError>(objects)
         };
         let Ok(Ok(objects)) = timeout(READ_TIMEOUT, reads).await else { return None };
-        let mut fresh = FreshReads { objects, ..FreshReads::default() };
-        if !needs.composites.is_empty() {
-            fresh.unaffected_composites =
-                Box::pin(self.unaffected_composites(reviewed_name, needs.composites)).await;
-        }
-        Some(fresh)
+        // Only the review of a Crossplane Composition asks about composites.
+        let unaffected_composites = if composites.is_empty() {
+            Vec::new()
+        } else {
+            Box::pin(self.unaffected_composites(reviewed_name, composites)).await
+        };
+        Some(FreshReads { objects, unaffected_composites })
     }
 
     /// Reads objects by their kind and name, and returns those that exist.
@@ -133,9 +130,7 @@ impl Server {
         let mut answers = stream::iter(wanted).map(read).buffer_unordered(CONCURRENT_READS);
         let mut objects = Vec::new();
         while let Some(answer) = answers.try_next().await? {
-            if let Some(object) = answer {
-                objects.push(object);
-            }
+            objects.extend(answer);
         }
         Ok(objects)
     }
@@ -162,7 +157,8 @@ impl Server {
         // Take the time before waiting for the lock, so that a read made during the wait counts as recent.
         let arrived_at = Instant::now();
         let mut revalidated_at = self.freshness.revalidated_at[kind].lock().await;
-        if revalidated_at.is_some_and(|at| at + REVALIDATE_CRD_AFTER > arrived_at) {
+        let is_recent = revalidated_at.is_some_and(|at| at + REVALIDATE_CRD_AFTER > arrived_at);
+        if is_recent {
             return Ok(());
         }
         let asked_at = Instant::now();
@@ -173,63 +169,9 @@ impl Server {
         let cached_version = self.cache.borrow().crds.get(kind).map(|crd| (crd.uid.clone(), crd.generation));
         if live_version != cached_version {
             let crd = self.cluster.get_urgently(&crds, &name).await?;
-            self.cache_crd(kind, crd.as_ref());
+            cache_crd(self, kind, crd.as_ref());
         }
         *revalidated_at = Some(asked_at);
         Ok(())
-    }
-
-    /// Stores a summary of the CRD, unless the cache has a later generation. None or an unreadable CRD removes it.
-    pub(super) fn cache_crd(&self, kind: &Kind, json: Option<&Value>) {
-        let pack = &self.cluster.pack;
-        // For a kind that gets a new API version, the conversion webhook needs the schemas of both versions.
-        let versions = match (pack.fate(kind), json) {
-            (Fate::NewVersion(new_version), Some(json)) => VersionSchemas::read(kind, new_version, json),
-            _ => None,
-        };
-        let crd = json.and_then(|json| {
-            CrdSummary::read(pack, kind, json)
-                .inspect_err(|error| tracing::error!(crd = kind.crd_name(), %error))
-                .ok()
-        });
-        self.cache.send_if_modified(|cache| {
-            let cached = cache.crds.get(kind);
-            // Both the watch and the reviews store CRDs, so an older generation can arrive after a newer one.
-            if let (Some(cached), Some(crd)) = (cached, &crd)
-                && cached.uid == crd.uid
-                && cached.generation > crd.generation
-            {
-                return false;
-            }
-            let changed = cached != crd.as_ref();
-            cache.crds.set(kind, crd);
-            cache.crds.set_versions(kind, versions);
-            changed
-        });
-    }
-
-    /// The composites that an edit of `composition` cannot affect. A composite that cannot be read in time is left out,
-    /// and so counts as affected.
-    async fn unaffected_composites(&self, composition: &str, composites: Vec<ObjectKey>) -> Vec<ObjectKey> {
-        let key_if_unaffected = |key: ObjectKey| async move {
-            let is_unaffected = self.is_unaffected(composition, &key).await;
-            is_unaffected.then_some(key)
-        };
-        let answers = stream::iter(composites).map(key_if_unaffected).buffer_unordered(CONCURRENT_READS);
-        let answers_in_time: Vec<Option<ObjectKey>> =
-            answers.take_until(tokio::time::sleep(COMPOSITES_TIMEOUT)).collect().await;
-        answers_in_time.into_iter().flatten().collect()
-    }
-
-    /// Whether the composite has a pinned revision, or uses another Composition. False if it cannot be read.
-    async fn is_unaffected(&self, composition: &str, key: &ObjectKey) -> bool {
-        let Ok(Some(collection)) = self.cluster.discover(&key.api_version, &key.kind).await else {
-            return false;
-        };
-        let Ok(Some(composite)) = self.cluster.get_urgently(&collection, &key.name).await else {
-            return false;
-        };
-        let settings = CompositeSettings::of(&composite);
-        settings.is_pinned || settings.composition.is_some_and(|name| name != composition)
     }
 }

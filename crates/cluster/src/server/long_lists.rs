@@ -2,7 +2,7 @@
 //! duration of a conversion, not its size. So the response is sent while the request is still arriving, and its success
 //! or failure is written last.
 //!
-//! `Splitter` cuts the request into pieces without parsing it, and `Converter` turns each piece into response text.
+//! `Splitter` cuts the request into pieces without parsing it, and `ResponseWriter` turns each into response text.
 //! The request `{"request":{"uid":"1","objects":[A,B]}}` has the pieces `{"request":{"uid":"1","objects":`, `A`, `B`.
 
 use std::convert::Infallible;
@@ -23,7 +23,7 @@ use super::Server;
 use super::intake::{self, CLIENT_TIMEOUT, MAX_BODY, Nesting};
 use super::metrics::Task;
 
-/// The API server gives up after 30 s.
+/// Longer than the 30 s after which the API server gives up.
 const MAX_CONVERSION: Duration = Duration::from_secs(35);
 static CONCURRENT_LISTS: Semaphore = Semaphore::const_new(4);
 /// The JSON nesting depth inside the list `request.objects`: two open braces, and the list's bracket.
@@ -47,53 +47,45 @@ pub fn convert(server: Arc<Server>, body: Body) -> Response {
 /// Reads the request, and sends the response in chunks. Returns whether every object was converted and sent.
 async fn respond(server: &Server, body: Body, mut sender: mpsc::Sender<String>) -> bool {
     let _permit = CONCURRENT_LISTS.acquire().await;
-    // The whole response is `{..., "response": {"convertedObjects": [...], "uid": ..., "result": ...}}`.
-    let opening = r#"{"apiVersion":"apiextensions.k8s.io/v1","kind":"ConversionReview","response":{"convertedObjects":["#;
-    let mut converter = Converter { unsent: opening.to_owned(), ..Converter::default() };
     let mut chunks = body.into_data_stream();
     let mut splitter = Splitter::default();
-    let mut failure = None;
-    // Keep reading after a failure: a client that cannot finish sending may discard our error message.
+    let mut writer = ResponseWriter::begin();
+    let mut conversion: Result<(), String> = Ok(());
+    // The loop ends when the request ends, stalls or breaks. `is_complete` below tells whether all of it came.
     while let Ok(Some(Ok(chunk))) = timeout(CLIENT_TIMEOUT, chunks.next()).await {
-        if failure.is_none() {
-            failure = splitter.feed(&chunk, |piece| converter.convert_piece(server, piece)).err();
+        // After a failure, keep reading: a client that cannot finish sending may discard our error message.
+        if conversion.is_ok() {
+            conversion = splitter.feed(&chunk, |piece| writer.convert_piece(server, piece));
         }
-        if converter.unsent.is_empty() {
-            continue;
-        }
-        let text = std::mem::take(&mut converter.unsent);
-        if sender.send(text).await.is_err() {
-            // The client has gone.
+        let Some(text) = writer.take_unsent() else { continue };
+        let is_client_gone = sender.send(text).await.is_err();
+        if is_client_gone {
             return false;
         }
     }
-    if failure.is_none() && !splitter.is_complete() {
-        failure = Some("the review is cut short".into());
+    if conversion.is_ok() && !splitter.is_complete() {
+        conversion = Err("the review is cut short".to_owned());
     }
-    let is_converted = failure.is_none();
-    let result = match failure {
-        None => json!({"status": "Success"}),
-        Some(message) => json!({"status": "Failure", "message": message}),
-    };
-    let uid = json!(converter.review.as_ref().map(|review| &review.request.uid));
-    // Close the list and the two objects that `opening` began.
-    let closing = format!(r#"{}],"uid":{uid},"result":{result}}}}}"#, converter.unsent);
-    let is_sent = sender.send(closing).await.is_ok();
-    is_converted && is_sent
+    let is_sent = sender.send(writer.finish(&conversion)).await.is_ok();
+    conversion.is_ok() && is_sent
 }
 
-/// Turns the pieces of the request into the text of the response.
-#[derive(Default)]
-struct Converter {
-    /// The review without its objects.
+/// Writes `{..., "response": {"convertedObjects": [...], "uid": ..., "result": ...}}`, a part at a time.
+struct ResponseWriter {
+    /// The review without its objects. None until the first piece has arrived.
     review: Option<ConversionReview>,
     /// Whether an object has been written, so that the next one needs a comma.
     has_objects: bool,
-    /// The part of the answer that is not sent yet.
     unsent: String,
 }
 
-impl Converter {
+impl ResponseWriter {
+    /// Writes everything before the first converted object.
+    fn begin() -> Self {
+        let opening = r#"{"apiVersion":"apiextensions.k8s.io/v1","kind":"ConversionReview","response":{"convertedObjects":["#;
+        Self { review: None, has_objects: false, unsent: opening.to_owned() }
+    }
+
     /// Handles one piece from `Splitter`. The first is the text before the list. Each later one is an object.
     fn convert_piece(&mut self, server: &Server, piece: &[u8]) -> Result<(), String> {
         let Some(review) = &self.review else {
@@ -115,6 +107,20 @@ impl Converter {
         self.has_objects = true;
         self.unsent.push_str(&converted.to_string());
         Ok(())
+    }
+
+    fn take_unsent(&mut self) -> Option<String> {
+        (!self.unsent.is_empty()).then(|| std::mem::take(&mut self.unsent))
+    }
+
+    /// Returns the rest of the response, which closes the list and the two objects that `begin` opened.
+    fn finish(self, conversion: &Result<(), String>) -> String {
+        let result = match conversion {
+            Ok(()) => json!({"status": "Success"}),
+            Err(message) => json!({"status": "Failure", "message": message}),
+        };
+        let uid = json!(self.review.as_ref().map(|review| &review.request.uid));
+        format!(r#"{}],"uid":{uid},"result":{result}}}}}"#, self.unsent)
     }
 }
 

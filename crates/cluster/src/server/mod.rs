@@ -8,6 +8,7 @@
 mod authority;
 mod caches;
 mod certificates;
+mod changes;
 mod election;
 mod forwarder;
 mod freshness;
@@ -17,9 +18,12 @@ mod intake;
 mod long_lists;
 mod metrics;
 mod protector;
+mod stand_ins;
 mod supervisor;
 mod sweep_lock;
 mod sweeper;
+mod tls_secret;
+mod unaffected_composites;
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -203,8 +207,7 @@ async fn run_controller_when_leading(server: &Server, stopping: watch::Receiver<
     election.resign().await;
 }
 
-/// Runs the leader's tasks: converting stored objects, forwarding edits from old kinds to new, and preventing
-/// deletions.
+/// Runs the leader's tasks: they convert stored objects, forward edits from old kinds to new, and prevent deletions.
 async fn run_controller(server: &Server) {
     let forwarders = server
         .cluster

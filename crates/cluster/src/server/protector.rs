@@ -16,7 +16,7 @@ use linode_migrate_core::rules::{Kind, Pack};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
-use super::caches::restart_on_change;
+use super::changes::restart_on_change;
 use super::supervisor::retry_until_ok;
 use super::{Server, Settings};
 use crate::client::{Collection, UNDONE_WRITE_ADVICE};

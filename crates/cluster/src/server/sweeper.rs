@@ -1,10 +1,7 @@
-//! The controller task that keeps CRDs and stored objects in step with the installed provider. The rule pack (`pack`)
-//! lists the kinds that the provider's upgrade changes.
-//! - A kind whose fields change is first *bridged*: our webhook widens its CRD's schema, so that the API server keeps
-//!   each field's old and new form. Then it is *swept*: each stored object is rewritten into the form that the
-//!   installed provider expects.
-//! - A kind that is replaced by another (a `Succession`) gets a *stand-in* if its CRD is missing: a CRD of ours, so
-//!   that old manifests still apply.
+//! The controller task that keeps stored objects in the form that the installed provider expects. Each kind whose
+//! fields change in the provider's upgrade goes through two stages:
+//! 1. It is *bridged*: our webhook widens its CRD's schema, so that the API server keeps a field's old and new form.
+//! 2. It is *swept*, again and again: each stored object is converted to the installed provider's form (`crd.target`).
 
 use std::pin::pin;
 use std::time::Duration;
@@ -12,18 +9,18 @@ use std::time::Duration;
 use anyhow::bail;
 use futures::future::join_all;
 use futures::{FutureExt, StreamExt, TryStreamExt};
-use linode_migrate_core::admission::ClusterCache;
 use linode_migrate_core::base::{Object, Write};
-use linode_migrate_core::bridge::{CrdSummary, stand_in};
+use linode_migrate_core::bridge::CrdSummary;
 use linode_migrate_core::findings::Finding;
 use linode_migrate_core::handover::write_failed_finding;
-use linode_migrate_core::rules::{Kind, Succession};
+use linode_migrate_core::rules::Kind;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use super::Server;
-use super::caches::{restart_on_change, watch_events};
+use super::changes::{restart_on_change, watch_events};
 use super::metrics::Task;
+use super::stand_ins::keep_stand_in;
 use super::supervisor::retry_until_ok;
 use super::sweep_lock::{SweepGuard, SweepLock};
 use crate::client::{Collection, Direction, WatchEvent};
@@ -43,8 +40,16 @@ enum ObjectOutcome {
     Failed,
 }
 
-/// Runs one task for each kind whose schema changes within its API version, and one for each possible stand-in.
-/// Never returns.
+/// How many objects of one sweep had each `ObjectOutcome` but `Unchanged`.
+#[derive(Default)]
+struct Tally {
+    converted: i64,
+    blocked: i64,
+    failed: i64,
+}
+
+/// Runs one task for each kind whose schema changes within its API version, and one for each replaced kind, whose
+/// missing CRD we may have to supply. Never returns.
 pub async fn run(server: &Server) {
     let pack = &server.cluster.pack;
     let sweep_lock = SweepLock::default();
@@ -64,34 +69,19 @@ async fn keep_swept(server: &Server, kind: &Kind, sweep_lock: &SweepLock) {
         // The counts of an earlier sweep were for the CRD as it was then.
         server.metrics.set_objects_left(kind, 0);
         server.metrics.set_sweep_remaining(kind, 0);
-        if let Some(crd) = crd
-            && !crd.is_terminating
-        {
-            bridge_and_sweep(server, kind, &crd, sweep_lock).await;
+        let Some(crd) = crd.filter(|crd| !crd.is_terminating) else { return };
+        if crd.is_fully_bridged {
+            sweep_repeatedly(server, kind, &crd, sweep_lock).await;
+        } else {
+            // Bridging changes the CRD, so this task starts over, and then sweeps.
+            retry_until_ok(&kind.name, || bridge(server, kind)).await;
         }
     };
     restart_on_change(server, move |cache| cache.crds.get(kind).cloned(), task).await;
 }
 
-/// Installs a stand-in whenever the provider is upgraded and the old kind has no CRD.
-async fn keep_stand_in(server: &Server, succession: Succession<'_>) {
-    let needs_stand_in = move |cache: &ClusterCache| {
-        cache.crds.is_successor_installed(succession) && cache.crds.get(succession.old).is_none()
-    };
-    let task = move |is_needed: bool| async move {
-        if is_needed {
-            retry_until_ok(&succession.old.name, || install_stand_in(server, succession)).await;
-        }
-    };
-    restart_on_change(server, needs_stand_in, task).await;
-}
-
-/// Bridges the CRD if it is not bridged yet. Otherwise sweeps the kind immediately, and keeps repeating the sweep.
-async fn bridge_and_sweep(server: &Server, kind: &Kind, crd: &CrdSummary, sweep_lock: &SweepLock) {
-    if !crd.is_fully_bridged {
-        // Bridging changes the CRD, so `keep_swept` calls this function again, and that call sweeps.
-        return retry_until_ok(&kind.name, || bridge(server, kind)).await;
-    }
+/// Sweeps a bridged kind now, and again on the schedule that suits it.
+async fn sweep_repeatedly(server: &Server, kind: &Kind, crd: &CrdSummary, sweep_lock: &SweepLock) {
     for path in &crd.fields_without_rule {
         tracing::warn!(crd = kind.crd_name(), %path, "changed in a way that no rule covers");
     }
@@ -100,7 +90,7 @@ async fn bridge_and_sweep(server: &Server, kind: &Kind, crd: &CrdSummary, sweep_
         return;
     }
     if server.cluster.pack.changes_a_type(kind) {
-        sweep_on_demand(server, kind, crd, sweep_lock).await;
+        sweep_urgently(server, kind, crd, sweep_lock).await;
     } else {
         sweep_on_timer(server, kind, crd, sweep_lock).await;
     }
@@ -108,13 +98,14 @@ async fn bridge_and_sweep(server: &Server, kind: &Kind, crd: &CrdSummary, sweep_
 
 /// For a kind in which a field changes type. The provider cannot start while one stored object has the wrong type. So
 /// this sweeps ahead of the other kinds, and again as soon as an unconverted object appears. Never returns.
-async fn sweep_on_demand(server: &Server, kind: &Kind, crd: &CrdSummary, sweep_lock: &SweepLock) {
+async fn sweep_urgently(server: &Server, kind: &Kind, crd: &CrdSummary, sweep_lock: &SweepLock) {
     loop {
         retry_until_ok(&kind.name, || async {
             let guard = sweep_lock.urgent();
             sweep_with_metrics(server, kind, crd, &guard).await
         })
         .await;
+        // Sweep again when an object needs it, or else after `RESYNC_INTERVAL`.
         drop(timeout(RESYNC_INTERVAL, await_unconverted_object(server, kind, crd)).await);
         sleep(BURST_PAUSE).await;
     }
@@ -179,32 +170,13 @@ async fn sweep_kind(
     guard: &SweepGuard<'_>,
 ) -> anyhow::Result<()> {
     let cluster = &server.cluster;
-    let mut remaining = cluster.count(&Collection::of(kind)).await?;
-    server.metrics.set_sweep_remaining(kind, remaining);
+    let total = cluster.count(&Collection::of(kind)).await?;
+    server.metrics.set_sweep_remaining(kind, total);
     // Check with a dry run that the API server already serves the bridge. Until then a write would prune old values.
     if let Some(obstacle) = cluster.probe(kind).await?.obstacle() {
         bail!("cannot sweep: {obstacle}");
     }
-    // `sweep_object` reports a failure itself and returns no error, so that the remaining objects are still swept.
-    let sweep_one = |object: Value| async move { Ok(sweep_object(server, kind, crd, &object).await) };
-    let mut converted: i64 = 0;
-    let mut blocked: i64 = 0;
-    let mut failed: i64 = 0;
-    // Before each object, pause while an urgent sweep of another kind runs.
-    let objects = cluster
-        .list(Collection::of(kind), None)
-        .and_then(|object| guard.wait_for_urgent().map(|()| Ok(object)));
-    let mut outcomes = cluster.process_concurrently(objects, cluster.concurrency, sweep_one).boxed();
-    while let Some(outcome) = outcomes.try_next().await? {
-        remaining -= 1;
-        server.metrics.set_sweep_remaining(kind, remaining);
-        match outcome {
-            ObjectOutcome::Unchanged => {}
-            ObjectOutcome::Converted => converted += 1,
-            ObjectOutcome::Blocked => blocked += 1,
-            ObjectOutcome::Failed => failed += 1,
-        }
-    }
+    let Tally { converted, blocked, failed } = convert_all(server, kind, crd, guard, total).await?;
     server.metrics.set_sweep_remaining(kind, 0);
     server.metrics.set_objects_left(kind, blocked + failed);
     if converted + blocked > 0 {
@@ -216,8 +188,38 @@ async fn sweep_kind(
     Ok(())
 }
 
+/// Converts the kind's objects concurrently, and counts the `remaining` ones down in the metrics.
+async fn convert_all(
+    server: &Server,
+    kind: &Kind,
+    crd: &CrdSummary,
+    guard: &SweepGuard<'_>,
+    mut remaining: i64,
+) -> anyhow::Result<Tally> {
+    let cluster = &server.cluster;
+    // Before each object, a queued sweep pauses while an urgent sweep of another kind runs.
+    let objects = cluster
+        .list(Collection::of(kind), None)
+        .and_then(|object| guard.wait_for_urgent().map(|()| Ok(object)));
+    // One object's failure is an outcome and no error, so that the other objects are still converted.
+    let convert = |object: Value| async move { Ok(convert_one(server, kind, crd, &object).await) };
+    let mut outcomes = cluster.process_concurrently(objects, cluster.concurrency, convert).boxed();
+    let mut tally = Tally::default();
+    while let Some(outcome) = outcomes.try_next().await? {
+        remaining -= 1;
+        server.metrics.set_sweep_remaining(kind, remaining);
+        match outcome {
+            ObjectOutcome::Unchanged => {}
+            ObjectOutcome::Converted => tally.converted += 1,
+            ObjectOutcome::Blocked => tally.blocked += 1,
+            ObjectOutcome::Failed => tally.failed += 1,
+        }
+    }
+    Ok(tally)
+}
+
 /// Converts one object. Records an Event if that fails or needs a decision.
-async fn sweep_object(server: &Server, kind: &Kind, crd: &CrdSummary, object: &Value) -> ObjectOutcome {
+async fn convert_one(server: &Server, kind: &Kind, crd: &CrdSummary, object: &Value) -> ObjectOutcome {
     let cluster = &server.cluster;
     let swept = match cluster.sweep_object(object, Direction::Toward(&crd.target)).await {
         Ok(swept) => swept,
@@ -236,19 +238,4 @@ async fn sweep_object(server: &Server, kind: &Kind, crd: &CrdSummary, object: &V
     } else {
         ObjectOutcome::Unchanged
     }
-}
-
-/// Creates the stand-in CRD for the old kind, with a schema derived from the new kind's CRD.
-async fn install_stand_in(server: &Server, succession: Succession<'_>) -> anyhow::Result<()> {
-    let cluster = &server.cluster;
-    if !server.is_webhook_registered().await? {
-        bail!("no stand-in is installed while the webhook is not registered");
-    }
-    let Some(new_crd) = cluster.get(&Collection::crds(), &succession.new.crd_name()).await? else {
-        return Ok(());
-    };
-    let Some(stand_in_crd) = stand_in(&cluster.pack, succession, &new_crd) else { return Ok(()) };
-    cluster.server_side_apply(&stand_in_crd).await?;
-    tracing::info!(crd = stand_in_crd.name(), "installed a stand-in");
-    Ok(())
 }

@@ -1,4 +1,4 @@
-//! Lists, once per run, the other objects that a handover depends on: Usages, databases, Secrets and Helm revisions.
+//! Lists the other objects that the handovers of one kind depend on: Usages, databases, Secrets and Helm revisions.
 //! A handover moves a live database from an object of the old kind to one of the new. A `Succession` names both kinds.
 
 use std::collections::HashMap;
