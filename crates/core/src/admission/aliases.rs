@@ -5,14 +5,14 @@
 //! - `Forwarding`: our controller passes the alias's edits on to the successor.
 //! - `Released`: the successor is applied directly, or is gone, so edits of the alias have no effect.
 //!
-//! A source is whatever keeps applying an object, such as a Helm release, unlike a one-off `kubectl edit`. A finding is
-//! one problem in an object. The ID is Crossplane's external name.
+//! A source is whatever keeps applying an object, such as a Helm release, unlike a one-off `kubectl edit`. The ID is
+//! Crossplane's external name.
 
 use serde_json::Value;
 
 use super::known::AdmissionContext;
-use super::marks;
 use super::review::{Hook, Operation, Request, UPCOMING, Verdict, upcoming_warning, warning};
+use super::{marks, source_manifests};
 use crate::base::names::{HANDOVER, TOOL};
 use crate::base::{
     EXTERNAL_NAME, Managed, Method, Object, PAUSED, Source, Versioned, annotate, annotation_location,
@@ -22,12 +22,7 @@ use crate::findings::{Finding, Severity, Topic};
 use crate::handover::{Handover, Phase, inputs, replaces_whole_object};
 use crate::rules::{Pack, Succession};
 
-/// Admission cannot change an object's kind, so this converts nothing. In order, it:
-/// 1. answers a deletion, with at most a warning;
-/// 2. denies a write that adds an error which would block the conversion to the new kind;
-/// 3. in the validating webhook, denies a create that lacks the mark that it needs, and stops;
-/// 4. resumes forwarding if a source has returned to the alias, and denies a one-off spec edit of a released alias;
-/// 5. warns about what becomes of the edit, and restores the object's mark, pause and ID.
+/// Admission cannot change an object's kind, so this converts nothing. It only denies, warns, and maintains the mark.
 pub fn review(
     admission: &AdmissionContext<'_>,
     hook: Hook,
@@ -39,74 +34,107 @@ pub fn review(
         return Verdict::default();
     }
     let is_upgraded = admission.cache.crds.is_successor_installed(succession);
-    let stored_mark = Handover::on(&request.old_object).ok().flatten();
-    let stored_phase = stored_mark.as_ref().map(|mark| mark.phase);
     if request.operation == Operation::Delete {
-        let notice = deletion_warning(succession, &request.old_object, stored_phase, is_upgraded);
+        let notice = deletion_warning(succession, &request.old_object, is_upgraded);
         return Verdict { warnings: notice.into_iter().collect(), ..Verdict::default() };
     }
 
-    let mut findings = conversion_findings(admission, &request.object);
-    // Deny only new errors. An object that is stored with an error must still accept label and finalizer edits.
-    let preexisting =
-        request.stored().map(|stored| conversion_findings(admission, stored)).unwrap_or_default();
-    let is_new_error = |finding: &Finding| finding.is_error() && !preexisting.contains(finding);
-    if is_upgraded && findings.iter().any(is_new_error) {
-        findings.retain(is_new_error);
-        return Verdict::deny_with_findings(&request.object, findings);
+    let findings = conversion_findings(admission.pack, &request.object);
+    let new_errors = errors_added_by_write(admission.pack, request, &findings);
+    if is_upgraded && !new_errors.is_empty() {
+        return Verdict::deny_with_findings(&request.object, new_errors);
     }
 
-    let new_kind = &succession.new.name;
     let successor = admission.cache.get(succession.new, request.object.name());
-    // An old object that is created while its successor exists needs a mark that links the two. This is None if the
-    // object has a mark already.
-    let linking_mark = match successor {
-        Some(successor) if request.stored().is_none() => {
-            Handover::for_recreated_alias(&request.object, successor)
+    let write = AliasWrite { pack: admission.pack, succession, request, successor, is_upgraded };
+    match hook {
+        Hook::Mutate => write.mutate(findings),
+        Hook::Validate => write.validate(),
+    }
+}
+
+/// A create or update of an old-kind object.
+struct AliasWrite<'a> {
+    pack: &'a Pack,
+    succession: Succession<'a>,
+    request: &'a Request,
+    successor: Option<&'a Value>,
+    /// The provider that has the new kind is installed.
+    is_upgraded: bool,
+}
+
+impl AliasWrite<'_> {
+    /// Restores the object's mark, pause and ID, and warns about what becomes of the edit. Denies a one-off edit of a
+    /// released alias's spec.
+    fn mutate(&self, findings: Vec<Finding>) -> Verdict {
+        let Self { pack, succession, request, is_upgraded, .. } = *self;
+        let stored_mark = readable_mark(&request.old_object);
+        let was_released = stored_mark.as_ref().is_some_and(|mark| mark.phase == Phase::Released);
+        if was_released && !is_from_source(request) && changes_spec(pack, request) {
+            let title = request.object.key();
+            let noun = &succession.replace.noun;
+            let new_kind = &succession.new.name;
+            return Verdict::deny(format!(
+                "{title}: it no longer manages a {noun}, so this would have no effect. Edit its {new_kind}."
+            ));
         }
-        _ => None,
-    };
-    if hook == Hook::Validate {
-        if linking_mark.is_none() {
+
+        let resumed_mark = stored_mark.as_ref().and_then(|mark| self.mark_that_resumes_forwarding(mark));
+        let resumes_forwarding = resumed_mark.is_some();
+        let mark = resumed_mark.or(stored_mark).or_else(|| self.missing_mark_of_recreated_alias());
+
+        let warning_for = if is_upgraded { warning } else { upcoming_warning };
+        let mut warnings: Vec<_> = findings.iter().map(warning_for).collect();
+        let phase = mark.as_ref().map(|mark| mark.phase);
+        warnings.push(effect_of_edit(succession, request, phase, resumes_forwarding, is_upgraded));
+
+        let mut object = match mark {
+            Some(mark) => with_mark_pause_and_id(request, mark),
+            None => request.object.clone(),
+        };
+        marks::restore_id_and_marks(request, &mut object);
+        source_manifests::record_helm_manifest(pack, request, &mut object);
+        Verdict { object: Some(object), warnings, findings, ..Verdict::default() }
+    }
+
+    /// Denies a create that still lacks its mark, which means that `mutate` was skipped (`failurePolicy: Ignore`).
+    fn validate(&self) -> Verdict {
+        if self.missing_mark_of_recreated_alias().is_none() {
             return Verdict::default();
         }
-        // The mark is still missing, so the mutating hook was skipped (failurePolicy: Ignore).
-        let title = request.object.key();
-        return Verdict::deny(format!("{title}: it could not be linked to its {new_kind}. Apply it again."));
+        let title = self.request.object.key();
+        let new_kind = &self.succession.new.name;
+        Verdict::deny(format!("{title}: it could not be linked to its {new_kind}. Apply it again."))
     }
 
-    // If a source applies the alias again after the successor was in charge, forwarding resumes under a new mark.
-    let resuming_mark = match (&stored_mark, successor) {
-        (Some(mark), Some(successor)) if !request.object.is_deleting() && is_from_source(request) => {
-            mark.resumed_forwarding(successor)
+    /// The mark that an old object needs if it is created while its successor exists. None if it has one already.
+    fn missing_mark_of_recreated_alias(&self) -> Option<Handover> {
+        if self.request.stored().is_some() {
+            return None;
         }
-        _ => None,
-    };
-    let resumes_forwarding = resuming_mark.is_some();
-    let stays_released = stored_phase == Some(Phase::Released) && !resumes_forwarding;
-    // A released alias forwards nothing, so deny a one-off edit (one that no source made) of its spec.
-    if stays_released && !is_from_source(request) && changes_spec(admission.pack, request) {
-        let title = request.object.key();
-        let noun = &succession.replace.noun;
-        return Verdict::deny(format!(
-            "{title}: it no longer manages a {noun}, so this would have no effect. Edit its {new_kind}."
-        ));
+        Handover::for_recreated_alias(&self.request.object, self.successor?)
     }
 
-    // The mark that the object has after this write.
-    let mark = resuming_mark.or(stored_mark).or(linking_mark);
-    let phase = mark.as_ref().map(|mark| mark.phase);
-    let warning_for = if is_upgraded { warning } else { upcoming_warning };
-    let mut warnings: Vec<_> = findings.iter().map(warning_for).collect();
-    warnings.push(effect_of_edit(succession, request, phase, resumes_forwarding, is_upgraded));
+    /// The new mark if a source applies the alias again after the successor was in charge.
+    fn mark_that_resumes_forwarding(&self, stored_mark: &Handover) -> Option<Handover> {
+        let successor = self.successor?;
+        if self.request.object.is_deleting() || !is_from_source(self.request) {
+            return None;
+        }
+        stored_mark.resumed_forwarding(successor)
+    }
+}
 
-    let mut object = match mark {
-        Some(mark) => with_mark_pause_and_id(request, mark),
-        None => request.object.clone(),
-    };
-    marks::restore_id_and_marks(request, &mut object);
-    marks::record_helm_manifest(admission.pack, request, &mut object);
-    Verdict { object: Some(object), warnings, findings, ..Verdict::default() }
+/// The object's mark. One that this release cannot read counts as none.
+fn readable_mark(object: &Value) -> Option<Handover> {
+    Handover::on(object).ok().flatten()
+}
+
+/// The errors among `findings` that the stored object does not have. An object that is stored with an error must still
+/// accept label and finalizer edits.
+fn errors_added_by_write(pack: &Pack, request: &Request, findings: &[Finding]) -> Vec<Finding> {
+    let preexisting = request.stored().map(|stored| conversion_findings(pack, stored)).unwrap_or_default();
+    findings.iter().filter(|finding| finding.is_error() && !preexisting.contains(finding)).cloned().collect()
 }
 
 fn is_from_source(request: &Request) -> bool {
@@ -118,16 +146,11 @@ fn changes_spec(pack: &Pack, request: &Request) -> bool {
 }
 
 /// A warning for a deletion that will not delete the live resource, as the user may expect it to.
-fn deletion_warning(
-    succession: Succession<'_>,
-    stored: &Value,
-    phase: Option<Phase>,
-    is_upgraded: bool,
-) -> Option<String> {
+fn deletion_warning(succession: Succession<'_>, stored: &Value, is_upgraded: bool) -> Option<String> {
     let old_kind = &succession.old.name;
     let new_kind = &succession.new.name;
     let noun = &succession.replace.noun;
-    match phase {
+    match readable_mark(stored).map(|mark| mark.phase) {
         Some(Phase::Forwarding) => Some(format!(
             "only the old {} is deleted. The {noun} stays, and so does the {new_kind} of that name",
             stored.key()
@@ -176,8 +199,8 @@ fn effect_of_edit(
 }
 
 /// The warnings and errors from converting the object to the new kind, except about status or a missing ID.
-fn conversion_findings(admission: &AdmissionContext<'_>, object: &Value) -> Vec<Finding> {
-    let mut findings = engine::convert(admission.pack, object, &[]).findings;
+fn conversion_findings(pack: &Pack, object: &Value) -> Vec<Finding> {
+    let mut findings = engine::convert(pack, object, &[]).findings;
     findings.retain(|finding| {
         finding.severity > Severity::Note
             && !finding.path.in_status()
@@ -193,7 +216,8 @@ fn with_mark_pause_and_id(request: &Request, mut mark: Handover) -> Value {
     mark.user_paused = object.is_paused() && (mark.user_paused || manifest_asks_for_pause(request));
     annotate(&mut object, HANDOVER, Some(&mark.encode()));
     annotate(&mut object, PAUSED, Some("true"));
-    if object.external_name().is_none() && mark.is_complete() {
+    let is_handed_over = mark.is_complete();
+    if object.external_name().is_none() && is_handed_over {
         annotate(&mut object, EXTERNAL_NAME, request.old_object.external_name());
     }
     object

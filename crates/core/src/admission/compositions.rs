@@ -7,7 +7,8 @@
 
 use serde_json::Value;
 
-use super::guards::{list_some_names, migrate_first_advice};
+use super::duplicates::migrate_first_advice;
+use super::guards::list_some_names;
 use super::known::{AdmissionContext, FreshReads};
 use super::review::{Request, Verdict, warning};
 use crate::base::names::ACCEPT;

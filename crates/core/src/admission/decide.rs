@@ -4,7 +4,8 @@
 use super::known::{AdmissionContext, FreshReads};
 use super::review::{Hook, Operation, Request, Verdict};
 use super::subject::Subject;
-use super::{aliases, compositions, crds, fields, guards, marks, releases};
+use super::{aliases, compositions, crds, fields, guards, marks, releases, source_manifests};
+use crate::base::names::TOOL;
 
 /// The denial message for a probe, our own dry run. Receiving this message proves that the webhook was called.
 pub const PROBE_ANSWER: &str = "the probe reached the webhook";
@@ -43,8 +44,11 @@ fn review_object(
         Subject::Alias(succession) => aliases::review(admission, hook, succession, request),
         Subject::Successor(succession) => {
             let mut verdict = fields::convert(admission, hook, succession.new, request);
-            if let Some(object) = &mut verdict.object {
-                marks::mutate_successor(admission, succession, request, object);
+            // Our own writes set our annotations themselves. Validation still checks them.
+            let needs_repair = !request.writes_status() && request.field_manager() != TOOL;
+            if needs_repair && let Some(object) = &mut verdict.object {
+                marks::restore_successor(succession, request, object);
+                source_manifests::record_successor_write(admission, succession, request, object);
             }
             verdict
         }

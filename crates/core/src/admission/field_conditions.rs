@@ -6,7 +6,7 @@
 //! - `pack.bridged_fields` are the removed, moved and retyped fields, for which we widen the CRD to hold both forms.
 //! - The sweep converts stored objects by sending empty patches through the webhook, as the field manager `TOOL`.
 //! - Our `KEPT` annotation saves the old values that a conversion changed.
-//! - A successor is an object of a kind that replaces another. It has our `PREDECESSOR` annotation.
+//! - A successor is an object of a kind that replaces another. Those that we create have `PREDECESSOR`.
 
 use indexmap::IndexSet;
 use serde_json::json;
@@ -25,6 +25,15 @@ use crate::rules::{Kind, Pack};
 
 /// The mutating webhook's condition: the request may have something to convert, restore or warn about.
 pub fn needs_mutation(pack: &Pack, kind: &Kind) -> String {
+    let has_reason = or(reasons_to_mutate(pack, kind));
+    match is_status_converted_by_sweep(pack, kind) {
+        Some(is_converted_already) => format!("!({is_converted_already}) && ({has_reason})"),
+        None => has_reason,
+    }
+}
+
+/// One condition for each reason to call the mutating webhook.
+fn reasons_to_mutate(pack: &Pack, kind: &Kind) -> Vec<String> {
     let accept_annotation = FieldPath::from_keys(&["metadata", "annotations", ACCEPT]);
     let mut terms = vec![
         any_changed_field(pack, kind, |change| field_needs_mutation(pack, kind, change)),
@@ -37,7 +46,7 @@ pub fn needs_mutation(pack: &Pack, kind: &Kind) -> String {
         // The write may drop the successor's ID or our annotations, which the webhook restores.
         terms.push(updates_object_with_annotation(PREDECESSOR));
     }
-    for path in extra_watched_paths(pack, kind) {
+    for path in watched_paths_without_old_field(pack, kind) {
         terms.push(format!("!({IS_STATUS}) && {}", sets_or_changes(&path)));
     }
     terms.extend(stale_value_terms(pack, kind));
@@ -51,19 +60,21 @@ pub fn needs_mutation(pack: &Pack, kind: &Kind) -> String {
     if spec_changes.iter().any(|change| change.removes_old_field() && change.old.crosses_list()) {
         terms.push(updates_object_with_annotation(KEPT));
     }
+    terms
+}
 
+/// The request is the sweep's status write that replaces an old map. The sweep has converted that status itself. None
+/// if no status field is reshaped.
+fn is_status_converted_by_sweep(pack: &Pack, kind: &Kind) -> Option<String> {
     let status_conversions: Vec<_> = pack
         .bridged_fields(kind)
         .filter(|change| change.reshape().is_some() && change.old.in_status())
         .map(|change| replaces_old_map(change.old))
         .collect();
     if status_conversions.is_empty() {
-        return or(terms);
+        return None;
     }
-    // Exclude the sweep's status write that replaces an old map: the sweep has converted that status itself.
-    let is_swept_status =
-        format!("{IS_STATUS} && {} && ({})", field_manager_in(&[TOOL]), or(status_conversions));
-    format!("!({is_swept_status}) && ({})", or(terms))
+    Some(format!("{IS_STATUS} && {} && ({})", field_manager_in(&[TOOL]), or(status_conversions)))
 }
 
 /// The request or the stored object may have this field in a form that has to be converted.
@@ -106,16 +117,17 @@ fn field_needs_validation(pack: &Pack, kind: &Kind, change: FieldChange<'_>) -> 
     } else if path.crosses_list() {
         format!("{} && {}", has_field("object", path.segments()), sets_or_changes(&path.before_list()))
     } else if is_reshaped {
-        // Exclude the sweep's successful write. Its patch is empty, so only the mutating webhook can have changed
-        // `KEPT` and replaced the map.
-        let changes_kept = changes_annotation(KEPT);
-        let is_ours = field_manager_in(&[TOOL]);
-        let is_mutated_sweep =
-            format!("oldObject != null && {is_ours} && {changes_kept} && {}", replaces_old_map(path));
-        format!("{} && !({is_mutated_sweep})", sets_or_changes(path))
+        format!("{} && !({})", sets_or_changes(path), is_sweep_that_was_mutated(path))
     } else {
         sets_or_changes(path)
     }
+}
+
+/// The request is the sweep's, and the mutating webhook has converted the map at `path`. The sweep's patch is empty, so
+/// nothing else can have changed `KEPT` and replaced the map.
+fn is_sweep_that_was_mutated(path: &FieldPath) -> String {
+    let is_ours = field_manager_in(&[TOOL]);
+    format!("oldObject != null && {is_ours} && {} && {}", changes_annotation(KEPT), replaces_old_map(path))
 }
 
 /// ORs `per_field` over the changed status fields for a status write, and over the other changed fields otherwise.
@@ -132,7 +144,10 @@ fn any_changed_field(pack: &Pack, kind: &Kind, per_field: impl Fn(FieldChange<'_
 /// Whether no short CEL expression tells the field's old form from its new one. Then the conditions match any change of
 /// the field or, if it is inside a list, of that list (its `stable_ancestor`).
 fn lacks_cel_test_for_old_form(pack: &Pack, kind: &Kind, change: FieldChange<'_>) -> bool {
-    (change.changes_type() && change.reshape().is_none()) || pack.is_inside_rewrapped(kind, change.old)
+    let is_retyped_but_not_reshaped = change.changes_type() && change.reshape().is_none();
+    // An enclosing field changes between `[{..}]` and `{..}`, so the field has no fixed path.
+    let has_changing_parent = pack.is_inside_rewrapped(kind, change.old);
+    is_retyped_but_not_reshaped || has_changing_parent
 }
 
 /// The stored object has the field as an old map, and the request does not.
@@ -156,16 +171,16 @@ fn is_dry_run_that_changes_owners() -> String {
 }
 
 /// The paths outside status at which a write needs the mutating webhook although it has no old field.
-fn extra_watched_paths(pack: &Pack, kind: &Kind) -> IndexSet<FieldPath> {
+fn watched_paths_without_old_field(pack: &Pack, kind: &Kind) -> IndexSet<FieldPath> {
     pack.field_changes(kind)
-        .filter_map(extra_watched_path)
+        .filter_map(watched_path)
         .filter(|path| !path.in_status() && !path.segments().is_empty())
         .map(|path| pack.stable_ancestor(kind, &path))
         .collect()
 }
 
 /// The path to watch for this change, if any.
-fn extra_watched_path(change: FieldChange<'_>) -> Option<FieldPath> {
+fn watched_path(change: FieldChange<'_>) -> Option<FieldPath> {
     if change.is_reversible_move() {
         // Under the old provider, a value at the new path is moved back to the old one.
         change.new.cloned()

@@ -1,6 +1,6 @@
 //! Converts or denies a write to a kind whose fields change within one API version. Each changed field is converted to
 //! the form, old or new, that the installed CRD has. A source is whatever keeps applying the object, such as a Helm
-//! release. A finding is one problem in the object, with its fix.
+//! release.
 
 use std::borrow::Cow;
 
@@ -16,10 +16,8 @@ use crate::engine::{self, convert_write, record_sent_form};
 use crate::findings::{Finding, Severity, Topic};
 use crate::rules::{Kind, Pack};
 
-/// 1. Converts the object, and keeps the findings about the part that the request writes (the status, or the rest).
-/// 2. Denies the write if a finding [`causes_denial`]. The validating webhook stops here.
-/// 3. Builds the mutated object from the converted part.
-/// 4. Adds warnings: about what was converted, what the upgrade will change, and old values left in new fields.
+/// Converts the object and denies the write if a finding [`causes_denial`]. Otherwise the mutating webhook answers with
+/// the converted object. Only the part that the request writes counts: the status, or everything but the status.
 pub fn convert(admission: &AdmissionContext<'_>, hook: Hook, kind: &Kind, request: &Request) -> Verdict {
     if request.operation == Operation::Delete {
         return Verdict::default();
@@ -42,25 +40,32 @@ pub fn convert(admission: &AdmissionContext<'_>, hook: Hook, kind: &Kind, reques
         return Verdict::default();
     }
 
-    // Patch only the part that this request writes: the status, or everything but the status.
-    let mut object = if request.writes_status() {
-        with_status_of(Cow::Borrowed(&request.object), &conversion.object).into_owned()
-    } else {
-        let mut object = with_status_of(Cow::Owned(conversion.object), &request.object).into_owned();
-        record_old_fields_sent_in_lists(admission.pack, kind, request, &mut object);
-        object
-    };
-    previews::annotate_changed_forms(admission.pack, kind, request, &mut object);
-    if let Some(managed_fields) = stored_managed_fields_if_no_op(request, &object) {
-        object["metadata"]["managedFields"] = managed_fields;
-    }
+    let object = mutated_object(admission.pack, kind, request, conversion.object);
     let mut warnings: Vec<_> =
         conversion.findings.iter().map(|finding| conversion_warning(&input, finding)).collect();
     if !request.writes_status() {
         warnings.extend(upcoming_findings(admission.pack, &input, crd).iter().map(upcoming_warning));
+        // Old values in new fields, which a conversion by hand leaves behind.
         warnings.extend(engine::stale_values(admission.pack, &object).iter().map(warning));
     }
     Verdict { object: Some(object), warnings, findings: conversion.findings, ..Verdict::default() }
+}
+
+/// The request's object, with the part that the request writes taken from `converted`, and with our annotations.
+fn mutated_object(pack: &Pack, kind: &Kind, request: &Request, converted: Value) -> Value {
+    let mut object = if request.writes_status() {
+        with_status(Cow::Borrowed(&request.object), converted.get("status")).into_owned()
+    } else {
+        with_status(Cow::Owned(converted), request.object.get("status")).into_owned()
+    };
+    if !request.writes_status() {
+        record_old_fields_sent_in_lists(pack, kind, request, &mut object);
+    }
+    previews::annotate_changed_forms(pack, kind, request, &mut object);
+    if let Some(managed_fields) = stored_managed_fields_if_no_op(request, &object) {
+        object["metadata"]["managedFields"] = managed_fields;
+    }
+    object
 }
 
 /// Whether a finding of the conversion denies the write. One that the stored object already had never does.
@@ -77,17 +82,17 @@ fn causes_denial(finding: &Finding, hook: Hook, removed_fields: RemovedFields) -
     finding.is_error() || is_rejected_field || missed_mutation
 }
 
-/// For each removed or moved field inside a list, records whether the source's apply still had the old field.
-///
-/// `sources.rs` later reports the sources that still send an old field. It cannot see that from the object: the stored
-/// list is converted, and `managedFields` names only the owner of the whole list. So `record_sent_form` writes the
-/// answer into our `kept` annotation, unless the old values saved in that annotation already imply it.
+/// For each removed or moved field inside a list, such as `bucketAccess[].cluster`, notes in our `kept` annotation
+/// whether the source's manifest still has it. `sources.rs` reports such manifests, and cannot tell from the object:
+/// the stored list is converted, and `managedFields` names only the owner of the whole list.
 fn record_old_fields_sent_in_lists(pack: &Pack, kind: &Kind, request: &Request, converted: &mut Value) {
     for change in pack.bridged_fields(kind) {
         let path = change.old;
-        let is_removed_or_moved = change.removes_old_field();
         let is_inside_spec_list = path.crosses_list() && !path.in_status();
-        if is_removed_or_moved && is_inside_spec_list && is_list_from_manifest(request, &path.before_list()) {
+        if change.removes_old_field()
+            && is_inside_spec_list
+            && is_list_from_manifest(request, &path.before_list())
+        {
             record_sent_form(converted, &request.object, request.field_manager(), path);
         }
     }
@@ -114,7 +119,8 @@ fn is_list_from_manifest(request: &Request, list: &FieldPath) -> bool {
     let changes_list = list.location_before_list().get(sent) != list.location_before_list().get(stored);
     // An unchanged list may come from an apply or a patch, and the request does not say which. A patch changes the
     // manager's `Update` entries in `managedFields`.
-    changes_list || update_entries(sent, manager) == update_entries(stored, manager)
+    let is_patch = || update_entries(sent, manager) != update_entries(stored, manager);
+    changes_list || !is_patch()
 }
 
 /// The `managedFields` entries of `manager` whose operation is `Update`.
@@ -156,14 +162,15 @@ fn sorted_without_times(managed_fields: &Value) -> Vec<Value> {
 /// write keeps the stored status.
 fn as_it_would_be_stored(request: &Request) -> Cow<'_, Value> {
     match request.stored() {
-        Some(stored) if request.writes_status() => with_status_of(Cow::Borrowed(stored), &request.object),
-        _ => with_status_of(Cow::Borrowed(&request.object), &request.old_object),
+        Some(stored) if request.writes_status() => {
+            with_status(Cow::Borrowed(stored), request.object.get("status"))
+        }
+        _ => with_status(Cow::Borrowed(&request.object), request.old_object.get("status")),
     }
 }
 
-/// `object`, with its status replaced by the status of `status_from`.
-fn with_status_of<'a>(mut object: Cow<'a, Value>, status_from: &Value) -> Cow<'a, Value> {
-    let status = status_from.get("status");
+/// Replaces the object's status. A borrowed object is copied only if its status differs.
+fn with_status<'a>(mut object: Cow<'a, Value>, status: Option<&Value>) -> Cow<'a, Value> {
     if object.get("status") != status {
         Location::from_keys(&["status"]).assign(object.to_mut(), status.cloned());
     }
@@ -177,8 +184,7 @@ fn upcoming_findings(pack: &Pack, object: &Value, crd: &CrdSummary) -> Vec<Findi
         return Vec::new();
     }
     let mut findings = engine::convert(pack, object, &[]).findings;
-    findings.retain(|finding| {
-        !finding.path.in_status() && crd.target.side(&finding.path.pattern()) == Some(Side::Before)
-    });
+    let has_old_schema = |at: &Location| crd.target.side(&at.pattern()) == Some(Side::Before);
+    findings.retain(|finding| !finding.path.in_status() && has_old_schema(&finding.path));
     findings
 }

@@ -58,7 +58,8 @@ fn drops_successor_mark() -> String {
     )
 }
 
-/// The request is the first apply to a successor, and the mark lacks `declared`, which the mutating webhook sets then.
+/// The request is the first apply to a successor, and the mutating webhook has not recorded that apply by writing
+/// `"declared":true` into the mark.
 fn is_unrecorded_first_apply() -> String {
     let new_mark = successor_mark("object");
     let is_first_apply = format!("{} && !{}", is_applied("object"), is_applied("oldObject"));
@@ -87,18 +88,24 @@ fn drops_mark_or_pause() -> String {
     format!("{old_mark}.hasValue() && !({new_mark}.hasValue() && {pause}.orValue('') == 'true')")
 }
 
-/// The request sets or changes the external name (the database's ID), removes it from an object with a mark, or changes
-/// the object's logical name in its Composition.
+/// The request changes which database the object stands for, or its logical name in its Composition.
 fn changes_identity() -> String {
+    or([sets_or_changes_id(), drops_id_of_marked_object(), changes_annotation(LOGICAL_NAME)])
+}
+
+/// The request sets or changes the external name (the database's ID). The provider's write of an ID that it has just
+/// created does not match, because it must work while our server is down.
+fn sets_or_changes_id() -> String {
     let old_id = annotation("oldObject", EXTERNAL_NAME);
     let new_id = annotation("object", EXTERNAL_NAME);
     let create_pending = annotation("oldObject", CREATE_PENDING);
-    // Do not match the provider's write of an ID that it has just created: it must work while our server is down.
     let records_created_id = format!("{create_pending}.hasValue() && !{old_id}.hasValue()");
-    let takes_id = format!("{new_id}.hasValue() && {new_id} != {old_id} && !({records_created_id})");
+    format!("{new_id}.hasValue() && {new_id} != {old_id} && !({records_created_id})")
+}
 
+fn drops_id_of_marked_object() -> String {
+    let has_id = |root: &str| format!("{}.orValue('') != ''", annotation(root, EXTERNAL_NAME));
     let is_marked =
         or(MARKS_THAT_REQUIRE_ID.map(|mark| format!("{}.hasValue()", annotation("oldObject", mark))));
-    let drops_id = format!("{old_id}.orValue('') != '' && !({new_id}.orValue('') != '') && ({is_marked})");
-    or([takes_id, drops_id, changes_annotation(LOGICAL_NAME)])
+    format!("{} && !({}) && ({is_marked})", has_id("oldObject"), has_id("object"))
 }

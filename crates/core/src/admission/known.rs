@@ -27,7 +27,7 @@ pub enum RemovedFields {
     Convert,
 }
 
-/// What the server has read for one request, as its [`RequiredReads`](super::Needs) asked.
+/// What the server has read for one request, as its [`RequiredReads`](super::RequiredReads) asked.
 #[derive(Default)]
 pub struct FreshReads {
     /// The requested objects that exist.

@@ -10,6 +10,7 @@ mod compositions;
 mod conversion;
 mod crds;
 mod decide;
+mod duplicates;
 mod field_conditions;
 mod fields;
 mod gate;
@@ -23,6 +24,7 @@ pub mod registration;
 mod releases;
 mod review;
 mod size_limits;
+mod source_manifests;
 pub mod sources;
 mod subject;
 

@@ -4,7 +4,7 @@
 use super::known::AdmissionContext;
 use super::review::{Hook, Request};
 use super::subject::Subject;
-use super::{compositions, guards, releases};
+use super::{compositions, duplicates, guards, releases};
 use crate::base::{Object, ObjectKey};
 use crate::rules::{Kind, Succession};
 
@@ -35,7 +35,7 @@ impl<'a> RequiredReads<'a> {
                 // Only a write that could give a live resource a second managing object needs the other objects. Other
                 // writes, such as our conversion of all stored objects, must not wait for a list request that is queued
                 // behind them.
-                if guards::may_add_manager(request) {
+                if duplicates::may_add_manager(request) {
                     needs.cached_objects = vec![old, new];
                 }
                 needs

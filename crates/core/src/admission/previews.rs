@@ -53,28 +53,23 @@ pub fn annotate_changed_forms(pack: &Pack, kind: &Kind, request: &Request, answe
     }
     let Some(stored) = request.stored() else { return };
     let Some(sent_entry) = apply_entry(&request.object, manager) else { return };
-    let stored_entry = apply_entry(stored, manager);
     let paths = pack.bridged_fields(kind).map(|change| change.old).filter(|path| !path.in_status());
 
-    let changed_paths: Vec<&FieldPath> = if let Some(stored_entry) = stored_entry
-        && !has_client_side_argo_cd_entry(stored)
-    {
-        // The tool applies server-side: compare its stored `managedFields` entry with the one in this request.
-        paths
-            .filter(|path| Shape::of(stored_entry.below(path)) != Shape::of(sent_entry.below(path)))
-            .collect()
-    } else {
-        // The real write may be a client-side apply, although the dry run is always server-side. Such an apply leaves
-        // our `kept` annotation (the values saved by conversion) unchanged. Undo the dry run's change to it, or the
-        // tool would see a difference that never goes away.
+    let real_write = RealWrite::predict(stored, manager);
+    if !matches!(real_write, RealWrite::ServerSide { .. }) {
+        // A client-side apply leaves our `kept` annotation (the values saved by conversion) unchanged. Undo the dry
+        // run's change to it, or the tool would see a difference that never goes away.
         annotate(answer, KEPT, stored.annotation(KEPT));
-        // With entries of both methods it is unknown which one the real write will use, so no difference counts.
-        if stored_entry.is_some() {
-            return;
+    }
+    let changed_paths: Vec<&FieldPath> = match real_write {
+        RealWrite::ServerSide { last_apply } => paths
+            .filter(|path| Shape::of(last_apply.below(path)) != Shape::of(sent_entry.below(path)))
+            .collect(),
+        RealWrite::ClientSide => {
+            let manifest = stored.last_applied();
+            paths.filter(|path| differs_from_manifest(path, &manifest, &request.object, sent_entry)).collect()
         }
-        // The tool applies client-side: compare with the last-applied manifest.
-        let manifest = stored.last_applied();
-        paths.filter(|path| differs_from_manifest(path, &manifest, &request.object, sent_entry)).collect()
+        RealWrite::Unknown => Vec::new(),
     };
     let note = join(changed_paths);
     if !note.is_empty() && annotation_bytes_over_limit(answer, CHANGED_FORM.len() + note.len()).is_none() {
@@ -97,8 +92,24 @@ fn differs_from_manifest(
     }
 }
 
-fn has_client_side_argo_cd_entry(object: &Value) -> bool {
-    object.managed_fields().any(|entry| Tool::ArgoCd.wrote(entry) && !entry.is_apply)
+/// How the tool will apply the manifest after its dry run, which is always server-side.
+#[derive(Clone, Copy)]
+enum RealWrite<'a> {
+    ServerSide {
+        last_apply: ManagedFields<'a>,
+    },
+    ClientSide,
+    /// `managedFields` has entries of both methods.
+    Unknown,
+}
+
+impl<'a> RealWrite<'a> {
+    fn predict(stored: &'a Value, manager: &str) -> Self {
+        let Some(last_apply) = apply_entry(stored, manager) else { return Self::ClientSide };
+        let has_client_side_entry =
+            stored.managed_fields().any(|entry| Tool::ArgoCd.wrote(entry) && !entry.is_apply);
+        if has_client_side_entry { Self::Unknown } else { Self::ServerSide { last_apply } }
+    }
 }
 
 /// The `managedFields` entry of the server-side applies of `manager`.

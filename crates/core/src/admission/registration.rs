@@ -28,12 +28,12 @@ pub fn chart_config(pack: &Pack) -> Value {
     let (replaced, not_replaced): (Vec<_>, Vec<_>) =
         pack.kinds().partition(|kind| pack.succession_from(kind).is_some());
     let successors: Vec<_> = pack.successions().map(|succession| succession.new).collect();
-    let versioned: Vec<_> = pack.kinds_with_new_version().map(|(kind, _)| kind).collect();
+    let with_new_version: Vec<_> = pack.kinds_with_new_version().map(|(kind, _)| kind).collect();
     let in_place: Vec<_> = pack.kinds_changed_in_place().collect();
 
     let mut mutating_by_kind = Vec::new();
     let mut validating_by_kind = Vec::new();
-    for kind in versioned.iter().chain(&in_place).chain(&replaced) {
+    for kind in with_new_version.iter().chain(&in_place).chain(&replaced) {
         mutating_by_kind.push(mutating_webhook(pack, kind));
         validating_by_kind.push(validating_webhook(pack, kind));
     }
@@ -52,7 +52,7 @@ pub fn chart_config(pack: &Pack) -> Value {
         "inPlace": rbac_resources(pack, &not_replaced),
         "replaced": rbac_resources(pack, &replaced),
         "successors": rbac_resources(pack, &successors),
-        "versioned": rbac_resources(pack, &versioned),
+        "versioned": rbac_resources(pack, &with_new_version),
         "mutating": mutating,
         "validating": validating,
     })
@@ -169,34 +169,34 @@ fn crd_webhook(name: &str, crd_names: &[String], operations: &[&str]) -> Value {
 
 /// One webhook on the objects of `kind`, with the CEL `expression` as its match condition.
 fn kind_webhook(pack: &Pack, kind: &Kind, hook: Hook, expression: &str) -> Value {
+    let fate = pack.fate(kind);
+    let has_several_versions = pack.versions_of(kind).count() > 1;
+    let name = if has_several_versions {
+        format!("{}.{}.{TOOL}", kind.version, kind.crd_name())
+    } else {
+        format!("{}.{TOOL}", kind.crd_name())
+    };
+    let resources = match fate {
+        // Fields change under `status` too.
+        Fate::InPlace => json!([kind.plural, format!("{}/status", kind.plural)]),
+        Fate::NewVersion(_) | Fate::Replaced(_) => json!([kind.plural]),
+    };
+    let warns_of_deletion = matches!(fate, Fate::Replaced(_)) && hook == Hook::Mutate;
+    let operations = if warns_of_deletion { json!(["CREATE", "UPDATE", "DELETE"]) } else { json!(WRITES) };
     let mut webhook = json!({
-        "name": format!("{}.{TOOL}", kind.crd_name()),
+        "name": name,
         "failurePolicy": if hook == Hook::Mutate { "Ignore" } else { "Fail" },
         "rules": [{
             "apiGroups": [kind.group],
             "apiVersions": [kind.version],
-            "resources": [kind.plural],
-            "operations": WRITES,
+            "resources": resources,
+            "operations": operations,
         }],
         "matchConditions": [{"name": "affected", "expression": expression}],
     });
-    if pack.versions_of(kind).count() > 1 {
-        // Each version has its own rules, and must not get the others' requests as well.
-        webhook["name"] = format!("{}.{}.{TOOL}", kind.version, kind.crd_name()).into();
+    // Keep out requests for other versions: those have their own rules or, for a new version, must never depend on us.
+    if has_several_versions || matches!(fate, Fate::NewVersion(_)) {
         webhook["matchPolicy"] = "Exact".into();
-    }
-    match (pack.fate(kind), hook) {
-        // Match the old version only, so that writes to the new version never depend on us.
-        (Fate::NewVersion(_), _) => webhook["matchPolicy"] = "Exact".into(),
-        // Fields change under `status` too.
-        (Fate::InPlace, _) => {
-            webhook["rules"][0]["resources"] = json!([kind.plural, format!("{}/status", kind.plural)]);
-        }
-        // Deleting an object of a replaced kind may need a warning.
-        (Fate::Replaced(_), Hook::Mutate) => {
-            webhook["rules"][0]["operations"] = json!(["CREATE", "UPDATE", "DELETE"]);
-        }
-        (Fate::Replaced(_), Hook::Validate) => {}
     }
     webhook
 }

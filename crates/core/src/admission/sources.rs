@@ -1,6 +1,5 @@
 //! Finds the sources (whatever keeps applying an object, such as a Helm release) that send a field in a form that the
-//! provider does not accept. Converting the stored object does not change its source, so each one is reported as a
-//! finding (a problem with its fix) for the user.
+//! provider does not accept. Converting the stored object does not change its source, so the user has to fix that.
 //!
 //! A form is the field's shape before or after the upgrade, such as the map `{day_of_week: "7"}` or the list
 //! `[{dayOfWeek: 7}]`. The stored value is already converted, so the evidence of what was sent is `managedFields` and
@@ -44,7 +43,7 @@ pub fn old_form_findings(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Findin
 /// Whether the manager of `entry`, which owns the field or the list around it, sends the field in its old form.
 fn sends_old_form(change: FieldChange<'_>, object: &Value, entry: ManagedFields<'_>) -> bool {
     if change.changes_type() {
-        sends_form_of(Side::Before, change, object, entry)
+        Ownership::read(change.old, object, entry).is_some_and(|owned| owned.shows_old_type(change))
     } else if change.old.crosses_list() {
         // Only the whole list has an owner, so use what the webhook recorded.
         sends_old_field(object, entry.manager, change.old)
@@ -73,8 +72,9 @@ pub fn new_form_findings(pack: &Pack, kind: &Kind, object: &Value) -> Vec<Findin
     let mut findings = Vec::new();
     for change in changes_in_spec(pack, kind).filter(|change| change.changes_type()) {
         let path = change.old;
-        let senders =
-            owning_sources(object, path).filter(|entry| sends_form_of(Side::After, change, object, *entry));
+        let senders = owning_sources(object, path).filter(|entry| {
+            Ownership::read(path, object, *entry).is_some_and(|owned| owned.shows_new_type(change))
+        });
         let names = sender_names(path, senders, &last_applied_findings);
         if names.is_empty() {
             continue;
@@ -92,6 +92,7 @@ fn owning_sources<'a>(object: &'a Value, path: &'a FieldPath) -> impl Iterator<I
     // An earlier replace is ignored once a source applies server-side.
     let is_applied_server_side = Source::all(object).any(|source| source.method == Method::ServerSide);
     let is_current = move |source: &Source<'_>| match source.method {
+        // `ManifestDiff` is Helm without server-side apply.
         Method::ServerSide | Method::ManifestDiff => true,
         Method::Replace => source.is_recurring() && !is_applied_server_side,
         Method::ClientSide | Method::Merge => false,
@@ -117,38 +118,45 @@ fn sender_names<'a>(
     names
 }
 
-/// For a field whose type changes: whether the manager of `entry` sends the form of `side` (before or after the
-/// upgrade).
-///
-/// `managedFields` shows the form. A list is owned as a whole, `"f:updates": {}`, and a map key by key, `"f:updates":
-/// {"f:day_of_week": {}}`. It cannot tell two scalar types apart, or show what is inside a list.
-fn sends_form_of(side: Side, change: FieldChange<'_>, object: &Value, entry: ManagedFields<'_>) -> bool {
-    let Some(owned_fields) = entry.below(change.old).and_then(Value::as_object) else { return false };
-    let mut owned_keys = owned_fields.keys().filter_map(|key| key.strip_prefix("f:")).peekable();
-    let owns_members = owned_keys.peek().is_some();
-    // An empty map has no members to own either, so only a filled value shows that it was sent as a whole.
-    let is_filled = change
-        .old
-        .location_before_list()
-        .get(object)
-        .is_some_and(|value| *value != json!({}) && *value != json!([{}]));
-    let owns_whole = is_filled && !owns_members;
-    // Set if the new field holds one object: whether as a plain object or as a list of one.
-    let new_single_object_form = change.single_object_form();
-    match (side, new_single_object_form, change.schema_effect()) {
-        // The new form is an object. So a list is an old form, and so is a map with a key in its old spelling.
-        (Side::Before, Some(Form::Object), _) => {
-            owns_whole || owned_keys.any(|key| is_old_spelling(change, key))
+/// How one manager owns a field, which shows the type that it sent. A list is owned as a whole, `"f:updates": {}`, and
+/// a map key by key, `"f:updates": {"f:day_of_week": {}}`. Two scalar types look the same.
+struct Ownership<'a> {
+    keys: Vec<&'a str>,
+    is_whole: bool,
+}
+
+impl<'a> Ownership<'a> {
+    /// None if `entry` does not own the field at `path`.
+    fn read(path: &FieldPath, object: &Value, entry: ManagedFields<'a>) -> Option<Self> {
+        let owned_fields = entry.below(path)?.as_object()?;
+        let keys: Vec<_> = owned_fields.keys().filter_map(|key| key.strip_prefix("f:")).collect();
+        // An empty map has no keys to own either, so only a filled value shows that it was sent as a whole.
+        let stored_value = path.location_before_list().get(object);
+        let is_filled = stored_value.is_some_and(|value| *value != json!({}) && *value != json!([{}]));
+        Some(Self { is_whole: is_filled && keys.is_empty(), keys })
+    }
+
+    fn shows_old_type(&self, change: FieldChange<'_>) -> bool {
+        match (change.single_object_form(), change.schema_effect()) {
+            // The field becomes an object. So a list is old, and so is a map with a key in its old spelling.
+            (Some(Form::Object), _) => {
+                self.is_whole || self.keys.iter().any(|key| is_old_spelling(change, key))
+            }
+            // The field becomes a list of one object. So anything that is owned key by key is old.
+            (Some(_), _) => !self.keys.is_empty(),
+            (None, SchemaEffect::Type { from: old, to: new }) => self.shows_rather_than(old, new),
+            (None, _) => false,
         }
-        // The new form is a list, so anything that is owned key by key is an old form.
-        (Side::Before, Some(_), _) => owns_members,
-        // Otherwise compare the ownership with that of the type which `side` has.
-        (_, _, SchemaEffect::Type { from: old, to: new }) => {
-            let (other_form, form) = side.from_and_to(old, new);
-            // If neither form has members, both are owned as a whole and look the same.
-            if has_members(form) { owns_members } else { has_members(other_form) && owns_whole }
-        }
-        _ => false,
+    }
+
+    fn shows_new_type(&self, change: FieldChange<'_>) -> bool {
+        let SchemaEffect::Type { from: old, to: new } = change.schema_effect() else { return false };
+        self.shows_rather_than(new, old)
+    }
+
+    /// Whether the manager sent `form` and not `other`. False if both are owned as a whole, and so look the same.
+    fn shows_rather_than(&self, form: Form, other: Form) -> bool {
+        if has_keys(form) { !self.keys.is_empty() } else { has_keys(other) && self.is_whole }
     }
 }
 
@@ -158,6 +166,6 @@ fn is_old_spelling(change: FieldChange<'_>, key: &str) -> bool {
     member.is_some_and(|(new_name, _)| new_name != key)
 }
 
-fn has_members(form: Form) -> bool {
+fn has_keys(form: Form) -> bool {
     matches!(form, Form::Object | Form::Map)
 }

@@ -4,9 +4,8 @@
 //! 2. `CrdSide` combines those into the side of one CRD.
 //! 3. `Crds::side` consults the other CRDs where one CRD alone is inconclusive.
 //!
-//! The bridge is our widening of a CRD, under which the API server keeps both forms of a field. A succession is a kind
-//! and the kind that replaces it. A rule with `since` describes a change from an intermediate release, which the user's
-//! old provider may or may not include.
+//! The bridge is our widening of a CRD, under which the API server keeps both forms of a field. A rule with `since`
+//! describes a change from an intermediate release, which the user's old provider may or may not include.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -65,34 +64,27 @@ impl CrdSummary {
         let schema = version_schema(&original, kind);
         let fields = FieldSides::read(pack, kind, schema);
         let outdated = outdated_field(pack, kind, schema);
-        let CrdSide { side, follows_others } = CrdSide::read(pack, kind, crd, &fields, outdated.is_some());
+        let CrdSide { side, is_inconclusive } = CrdSide::read(pack, kind, crd, &fields, outdated.is_some());
 
-        let FieldSides { mut by_path, mut unexpected, side_not_visible, .. } = fields;
+        let FieldSides { mut by_path, matching_neither_side, side_not_visible, .. } = fields;
         for path in side_not_visible {
             by_path.entry(path).or_insert(FieldSchema { side, members: Vec::new(), form: None });
         }
-        // Fields that the bridge keeps although no rule covers them are unexpected too. The exception is a setting that
-        // it keeps on purpose after a downgrade, so that the next upgrade does not reset it.
-        for field in uncovered_fields(pack, kind, crd) {
-            let is_kept_through_downgrade =
-                side == Side::Before && is_reset_when_omitted(pack, kind, &field.path);
-            if !is_kept_through_downgrade {
-                unexpected.push(field.path);
-            }
-        }
-        // This pack does not describe so old a release, so its fields cannot be expected to match.
-        if outdated.is_some() {
-            unexpected.clear();
-        }
+        let fields_without_rule = if outdated.is_some() {
+            // This pack does not describe so old a release, so its fields cannot be expected to match.
+            Vec::new()
+        } else {
+            [matching_neither_side, bridged_without_rule(pack, kind, crd, side)].concat()
+        };
         Ok(Self {
             uid: crd.uid().to_owned(),
             generation: crd["metadata"]["generation"].as_u64(),
             side,
-            follows_others,
+            follows_others: is_inconclusive,
             is_stored_in_other_version: is_stored_in_another_version(pack, kind, crd),
             outdated_field: outdated,
             target: Target::Fields(by_path),
-            fields_without_rule: unexpected,
+            fields_without_rule,
             is_fully_bridged: bridged(pack, kind, crd)? == *crd,
             is_partly_or_fully_bridged: original != *crd,
             is_terminating: crd.is_deleting(),
@@ -103,13 +95,21 @@ impl CrdSummary {
     }
 }
 
+/// The fields that the bridge keeps although no rule covers them. Leaves out a setting that it keeps on purpose after a
+/// downgrade, so that the next upgrade does not reset it.
+fn bridged_without_rule(pack: &Pack, kind: &Kind, crd: &Value, side: Side) -> Vec<FieldPath> {
+    let is_kept_on_purpose =
+        |path: &FieldPath| side == Side::Before && is_reset_when_omitted(pack, kind, path);
+    let paths = uncovered_fields(pack, kind, crd).into_iter().map(|field| field.path);
+    paths.filter(|path| !is_kept_on_purpose(path)).collect()
+}
+
 /// What a schema shows about the fields that the pack changes.
 #[derive(Default)]
 struct FieldSides {
     /// The fields whose schema shows a side, by their old path.
     by_path: HashMap<FieldPath, FieldSchema>,
-    /// The fields whose schema is neither the old nor the new form.
-    unexpected: Vec<FieldPath>,
+    matching_neither_side: Vec<FieldPath>,
     /// The fields whose schema cannot show a side. They get the side of the whole CRD.
     side_not_visible: Vec<FieldPath>,
     /// Some field proves that the provider is not upgraded.
@@ -135,7 +135,7 @@ impl FieldSides {
                 None if change.only_asks_for_acceptance() => fields.side_not_visible.push(path.clone()),
                 // A release before the rule's `since` may not have had the field yet.
                 None if change.rule.since.is_some() => {}
-                None => fields.unexpected.push(path.clone()),
+                None => fields.matching_neither_side.push(path.clone()),
             }
         }
         fields
@@ -158,39 +158,43 @@ fn proves_old_provider(change: FieldChange<'_>, side: Option<Side>) -> bool {
 
 fn field_schema(change: FieldChange<'_>, side: Side, provider_schema: &Value) -> FieldSchema {
     let schema = schema_at(provider_schema, change.old);
+    // For a list, the members are those of its entries.
     let members = property_names(schema.get("items").unwrap_or(schema));
     let may_be_list_or_object = side == Side::After && change.single_object_form().is_some();
     let form = if may_be_list_or_object { Form::of(schema) } else { None };
     FieldSchema { side, members, form }
 }
 
-/// The side of a whole CRD. See the fields of the same names in [`CrdSummary`].
+/// The side of a whole CRD.
 struct CrdSide {
     side: Side,
-    follows_others: bool,
+    /// The schema can be the same before and after the upgrade, so `side` is only a guess.
+    is_inconclusive: bool,
 }
 
 impl CrdSide {
     fn read(pack: &Pack, kind: &Kind, crd: &Value, fields: &FieldSides, is_outdated: bool) -> Self {
         if let Fate::NewVersion(new_version) = pack.fate(kind) {
             let side = if storage_version(crd) == new_version { Side::After } else { Side::Before };
-            return Self { side, follows_others: false };
+            return Self { side, is_inconclusive: false };
         }
         if fields.shows_old_provider || is_outdated {
-            return Self { side: Side::Before, follows_others: false };
+            return Self { side: Side::Before, is_inconclusive: false };
         }
         let has_changed_field = fields.by_path.values().any(|field| field.side == Side::After);
-        let has_no_evidence = fields.by_path.is_empty() && fields.unexpected.is_empty();
-        if pack.succession_from(kind).is_some() || pack.succession_to(kind).is_some() {
+        let has_no_evidence = fields.by_path.is_empty() && fields.matching_neither_side.is_empty();
+        let is_replaced = pack.succession_from(kind).is_some();
+        let is_replacement = pack.succession_to(kind).is_some();
+        if is_replaced || is_replacement {
             // With no field to judge by, a new kind's CRD shows the upgrade by existing. For a replaced kind,
             // `Crds::side` does not use this value.
             let side = if has_changed_field || has_no_evidence { Side::After } else { Side::Before };
-            return Self { side, follows_others: false };
+            return Self { side, is_inconclusive: false };
         }
         let side = if has_changed_field { Side::After } else { Side::Before };
         // The user's old release may already include the rules with `since`, so those alone prove no upgrade.
-        let follows_others = has_no_evidence || pack.rules_for(kind).all(|rule| rule.since.is_some());
-        Self { side, follows_others }
+        let is_inconclusive = has_no_evidence || pack.rules_for(kind).all(|rule| rule.since.is_some());
+        Self { side, is_inconclusive }
     }
 }
 
@@ -204,10 +208,10 @@ fn is_stored_in_another_version(pack: &Pack, kind: &Kind, crd: &Value) -> bool {
         })
 }
 
-/// A field that the earlier pack removes or moves, and that the schema `provider_schema` still has.
+/// A field that the previous upgrade's pack removes or moves, and that `provider_schema` still has.
 fn outdated_field(pack: &Pack, kind: &Kind, provider_schema: &Value) -> Option<FieldPath> {
-    let (earlier, _) = pack.earlier()?;
-    let mut changes = earlier.bridged_fields(pack_entry_for(earlier, kind)?);
+    let (previous_pack, _release) = pack.earlier()?;
+    let mut changes = previous_pack.bridged_fields(pack_entry_for(previous_pack, kind)?);
     changes
         .find(|change| {
             change.removes_old_field() && !schema_at_loosely(provider_schema, change.old).is_null()
@@ -260,15 +264,13 @@ impl Crds {
     /// Whether the old or the new provider is installed for this kind. None if the kind's CRD is missing.
     pub fn side(&self, pack: &Pack, kind: &Kind) -> Option<Side> {
         let own = self.get(kind)?;
-        let proves_old = |crd: &CrdSummary| !crd.follows_others && crd.side == Side::Before;
-        Some(match pack.succession_from(kind) {
-            Some(succession) if self.is_successor_installed(succession) => Side::After,
-            Some(_) => Side::Before,
-            // The kind is not replaced. Use its own CRD if that is conclusive, or else any CRD that proves the old
-            // provider.
-            None if !own.follows_others => own.side,
-            None if self.by_kind.values().any(proves_old) => Side::Before,
-            None => Side::After,
-        })
+        if let Some(succession) = pack.succession_from(kind) {
+            return Some(if self.is_successor_installed(succession) { Side::After } else { Side::Before });
+        }
+        if !own.follows_others {
+            return Some(own.side);
+        }
+        let is_certainly_old = |crd: &CrdSummary| !crd.follows_others && crd.side == Side::Before;
+        Some(if self.by_kind.values().any(is_certainly_old) { Side::Before } else { Side::After })
     }
 }

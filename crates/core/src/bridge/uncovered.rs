@@ -29,8 +29,9 @@ pub fn bridge_crd_write(
     Ok((bridged, warnings))
 }
 
-/// The uncovered fields of one API version: those that either CRD already marks, and those that this write removes or
-/// reshapes. Adds a warning for each breaking change that the pack neither has a rule for nor waives.
+/// The uncovered fields of one API version: those that the bridge in either CRD already lists, and those that this
+/// write removes or reshapes. Adds a warning for each breaking change that the pack neither has a rule for nor waives
+/// (declares to need no rule).
 fn find_uncovered_fields(
     pack: &Pack,
     kind: &Kind,
@@ -55,23 +56,28 @@ fn find_uncovered_fields(
     uncovered.extend(uncovered_fields(pack, kind, stored));
     let breaks = openapi::compare_schemas(kind, stored_schema, proposed_schema).breaks;
     for schema_break in openapi::outermost_breaks(&breaks) {
-        if openapi::is_converted_or_waived(pack, schema_break) {
+        if schema_break.path.is_none() || openapi::is_converted_or_waived(pack, schema_break) {
             continue;
         }
-        let Break { path: Some(path), change, .. } = schema_break else { continue };
-        let prunes_values =
-            matches!(change, SchemaChange::RemovedProperty { .. } | SchemaChange::Reshaped { .. });
-        // A list's entries cannot be left untyped on their own, so take the whole list.
-        let path = path.without_trailing_each();
-        if prunes_values && let Some(earlier_form) = Form::of(schema_at(stored_schema, &path)) {
-            uncovered.push(UncoveredField { path, earlier_form });
-        }
+        uncovered.extend(field_pruned_by(schema_break, stored_schema));
         // A rule that only asks the user for a decision converts nothing, but it does make the warning unnecessary.
-        if !openapi::is_covered(pack, schema_break) {
+        let has_rule_that_asks = openapi::is_covered(pack, schema_break);
+        if !has_rule_that_asks {
             warnings.push(format!("no rule covers this: {schema_break}"));
         }
     }
     Ok(uncovered)
+}
+
+/// The field whose stored values the API server would prune after this change, if any.
+fn field_pruned_by(schema_break: &Break, stored_schema: &Value) -> Option<UncoveredField> {
+    if !matches!(schema_break.change, SchemaChange::RemovedProperty { .. } | SchemaChange::Reshaped { .. }) {
+        return None;
+    }
+    // A list's entries cannot be left untyped on their own, so take the whole list: `rules[]` -> `rules`.
+    let path = schema_break.path.as_ref()?.without_trailing_each();
+    let earlier_form = Form::of(schema_at(stored_schema, &path))?;
+    Some(UncoveredField { path, earlier_form })
 }
 
 /// Whether the CRD can be read, and is from that side of the provider upgrade.

@@ -9,7 +9,8 @@
 //!         title: 'linode-migrate/bridge {"took":{"type":"array"},"version":1}'
 //! ```
 //!
-//! The pack's rules say which fields change. An uncovered field changed with no rule for it, and is opened too.
+//! The pack's rules say which fields change. An uncovered field changed with no rule for it, and is opened too. A
+//! path is looked up "loosely": it is found even if an enclosing field became or stopped being a list.
 
 use serde_json::{Map, Value, json};
 
@@ -75,22 +76,15 @@ fn widen_version(
 ) -> Result<(), UnreadableMark> {
     for change in pack.bridged_fields(kind) {
         let Some(path) = path_to_open(pack, kind, change, provider_schema) else { continue };
+        // A `retype` rule is a plain change of type, such as string to number.
         if change.retype().is_some() {
             suspend_cel_rules(provider_schema, &path, widened)?;
         }
         // A rule covers this change, so the marks need not record the field's earlier form.
         let uncovered_form = None;
         open_field(provider_schema, &path, uncovered_form, widened)?;
-        // An old map has numbers as strings. A server-side apply checks the type of each known member before any
-        // webhook is called, so open the numeric members whose key is the same in both forms.
-        let Some(reshape) = change.reshape() else { continue };
-        for (name, member) in &reshape.shape.members {
-            let is_number_with_same_key = member.old_key.is_none() && member.value_type == MemberType::Number;
-            if is_number_with_same_key
-                && schema_at_loosely(provider_schema, &path)["properties"].get(name).is_some()
-            {
-                open_field(provider_schema, &path.key(name), uncovered_form, widened)?;
-            }
+        for member in numeric_members_to_open(change, provider_schema, &path) {
+            open_field(provider_schema, &member, uncovered_form, widened)?;
         }
     }
     for field in uncovered {
@@ -101,6 +95,25 @@ fn widen_version(
         }
     }
     Ok(())
+}
+
+/// For a map of strings at `path` that becomes a typed object: its numeric members whose key stays the same. An old
+/// manifest has `duration: "3"`, and a server-side apply checks each known member's type before any webhook is called.
+fn numeric_members_to_open(
+    change: FieldChange<'_>,
+    provider_schema: &Value,
+    path: &FieldPath,
+) -> Vec<FieldPath> {
+    let Some(reshape) = change.reshape() else { return Vec::new() };
+    let members_in_schema = &schema_at_loosely(provider_schema, path)["properties"];
+    let mut paths = Vec::new();
+    for (name, member) in &reshape.shape.members {
+        let keeps_key = member.old_key.is_none();
+        if keeps_key && member.value_type == MemberType::Number && members_in_schema.get(name).is_some() {
+            paths.push(path.key(name));
+        }
+    }
+    paths
 }
 
 /// The field to open, if any, so that the schema also keeps the form of `change` that it does not have itself.
@@ -117,7 +130,7 @@ fn path_to_open(
         (Some(Side::Before), _) if change.changes_type() => Some(change.old.clone()),
         // The old provider's schema, and a moved field. Open the new path, so that a downgrade prunes nothing before
         // the value is moved back. If the parents of that path are missing too, open the outermost of them.
-        (Some(Side::Before), Some(new)) if change.is_reversible_move() => new
+        (Some(Side::Before), Some(new_path)) if change.is_reversible_move() => new_path
             .ancestors()
             .take_while(|ancestor| schema_at_loosely(provider_schema, ancestor).is_null())
             .last(),
@@ -135,18 +148,25 @@ fn open_field(
     let at = schema_location_loosely(provider_schema, path);
     let is_read_by_cel = enclosing_schemas(provider_schema, path)
         .any(|above| validations_at(&above, widened).iter().any(|validation| reads(validation, path)));
-    if let Some(field) = at.get_mut(widened) {
+    match at.get_mut(widened) {
         // The API server refuses a CRD whose CEL rule reads an untyped field, and that would stop the upgrade.
-        return if is_read_by_cel { Ok(()) } else { remove_type(field, uncovered_form) };
-    }
-    let has_parent = at.parent().get(provider_schema).is_some_and(Value::is_object);
-    if has_parent {
-        let description = format!("Removed from the provider. {TOOL} keeps it visible during the upgrade.");
-        let mut added_field = json!({"description": description});
-        Mark { original_keywords: None, uncovered_form }.write_and_preserve_unknown(&mut added_field);
-        at.set(widened, added_field);
+        Some(_) if is_read_by_cel => {}
+        Some(field) => remove_type(field, uncovered_form)?,
+        None => {
+            let has_parent = at.parent().get(provider_schema).is_some_and(Value::is_object);
+            if has_parent {
+                at.set(widened, new_untyped_field(uncovered_form));
+            }
+        }
     }
     Ok(())
+}
+
+fn new_untyped_field(uncovered_form: Option<Form>) -> Value {
+    let description = format!("Removed from the provider. {TOOL} keeps it visible during the upgrade.");
+    let mut field = json!({"description": description});
+    Mark { original_keywords: None, uncovered_form }.write_and_preserve_unknown(&mut field);
+    field
 }
 
 /// Moves the `REMOVED_KEYWORDS` of the schema `field` into a mark, unless the field is open already.
@@ -221,21 +241,23 @@ fn suspend_cel_rules(
         }
         let Some(schema) = at.get_mut(widened) else { continue };
         if Mark::read(schema)?.is_none() {
-            // `unbridged` removes `title` and `PRESERVE_UNKNOWN` from every marked schema, so the mark has to save them
-            // too.
-            let mut original_keywords = Map::new();
-            for keyword in [VALIDATIONS, "title", PRESERVE_UNKNOWN] {
-                if let Some(value) = schema.get(keyword) {
-                    original_keywords.insert(keyword.to_owned(), value.clone());
-                }
-            }
-            schema["title"] =
-                Mark { original_keywords: Some(original_keywords), uncovered_form: None }.title();
+            save_cel_rules_in_mark(schema);
         }
         let rules = if remaining.is_empty() { None } else { Some(Value::Array(remaining)) };
         Location::from_keys(&[VALIDATIONS]).assign(schema, rules);
     }
     Ok(())
+}
+
+/// `unbridged` removes `title` and `PRESERVE_UNKNOWN` from every marked schema, so the mark has to save those too.
+fn save_cel_rules_in_mark(schema: &mut Value) {
+    let mut original_keywords = Map::new();
+    for keyword in [VALIDATIONS, "title", PRESERVE_UNKNOWN] {
+        if let Some(value) = schema.get(keyword) {
+            original_keywords.insert(keyword.to_owned(), value.clone());
+        }
+    }
+    schema["title"] = Mark { original_keywords: Some(original_keywords), uncovered_form: None }.title();
 }
 
 #[cfg(test)]

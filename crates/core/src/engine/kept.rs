@@ -73,14 +73,16 @@ impl TouchedField {
         if !change.conversion.converter().keeps_old_value(pass) {
             return Vec::new();
         }
-        // A lossy change of type is not stuck: it has converted some values, even if it failed on another.
-        let stuck = pass.failed_and_left_value() && !pass.lossy;
+        // A lossy change of type has converted some values, even if it failed on another.
+        let has_converted_some = pass.lossy;
+        let stuck = pass.failed_and_left_value() && !has_converted_some;
         // Record the old path and, for a move that a downgrade cannot reverse by itself, the new one. `stable_ancestor`
         // cuts a path at its first list, because entries can be reordered.
         let mut paths = vec![stable_ancestor(change.old, pass.rewrapped)];
         if !stuck && !change.is_reversible_move() {
             paths.extend(change.destination().map(|new| stable_ancestor(new, pass.rewrapped)));
         }
+        // A move within a list, such as `bucketAccess[].cluster` to `bucketAccess[].region`, gives that list twice.
         paths.dedup();
         paths
             .into_iter()
@@ -159,6 +161,12 @@ impl Kept {
         self.changes.is_empty() && self.sent.is_empty()
     }
 
+    /// Whether both have the same `changes`, in any order.
+    pub(super) fn has_same_records(&self, other: &Self) -> bool {
+        self.changes.len() == other.changes.len()
+            && self.changes.iter().all(|record| other.changes.contains(record))
+    }
+
     /// Writes the annotation, or removes it if there is nothing to keep.
     pub(super) fn write_to(&self, object: &mut Value) {
         let encoded = if self.is_empty() { None } else { Some(self.encode()) };
@@ -168,30 +176,30 @@ impl Kept {
     /// Merges in the `new_records` of the conversion that produced `converted`. Each replaces the record with the same
     /// rule and path.
     pub fn merge(&mut self, pack: &Pack, converted: &Value, new_records: Vec<KeptValue>) {
-        // A rollback restores the records of one rule and section together, and only if none of their fields was
-        // edited. So drop an earlier record whose field was edited since: it would block the rollback of the new ones.
-        self.changes.retain(|earlier| {
-            let is_restored_with_new = new_records.iter().any(|new| new.has_same_rule_and_section(earlier));
-            let is_recorded_again = new_records.iter().any(|new| new.path == earlier.path);
-            if !is_restored_with_new || is_recorded_again {
-                return true;
-            }
-            earlier.equals_now(earlier.path.location_before_list().get(converted))
-        });
+        self.changes.retain(|earlier| !blocks_rollback_of(earlier, &new_records, converted));
         for new in new_records {
             let same_field =
                 self.changes.iter_mut().find(|earlier| earlier.path == new.path && earlier.rule == new.rule);
-            let Some(earlier) = same_field else {
-                self.changes.push(new);
-                continue;
-            };
-            // After an upgrade, a downgrade and a second upgrade, the new record's `was` is only what our downgrade
-            // wrote. Keep the earlier record then: it has the user's original value.
-            let reverses_downgrade =
-                earlier.equals_now(new.now.as_ref()) && earlier.now_in_old_form(pack, converted) == new.was;
-            if !reverses_downgrade {
-                *earlier = new;
+            match same_field {
+                None => self.changes.push(new),
+                Some(earlier) if only_reverses_our_downgrade(pack, converted, earlier, &new) => {}
+                Some(earlier) => *earlier = new,
             }
         }
     }
+}
+
+/// A rollback restores the records of one rule and section together, and only if none of their fields was edited. So an
+/// `earlier` record whose field was edited since would block the rollback of the new ones, unless one replaces it.
+fn blocks_rollback_of(earlier: &KeptValue, new_records: &[KeptValue], converted: &Value) -> bool {
+    let is_restored_with_new = new_records.iter().any(|new| new.has_same_rule_and_section(earlier));
+    let is_recorded_again = new_records.iter().any(|new| new.path == earlier.path);
+    let was_edited = || !earlier.equals_now(earlier.path.location_before_list().get(converted));
+    is_restored_with_new && !is_recorded_again && was_edited()
+}
+
+/// Whether `new.was` is only what our own downgrade wrote, so that `earlier` has the user's original value. Example: an
+/// upgrade turns `"sunday"` into `7`, a downgrade writes `"7"`, and a second upgrade gives `7` again.
+fn only_reverses_our_downgrade(pack: &Pack, converted: &Value, earlier: &KeptValue, new: &KeptValue) -> bool {
+    earlier.equals_now(new.now.as_ref()) && earlier.now_in_old_form(pack, converted) == new.was
 }

@@ -10,6 +10,7 @@ mod kept;
 mod rebuild;
 mod recover;
 mod replace;
+mod rollback;
 mod secrets;
 mod sent;
 mod stale;
@@ -24,12 +25,13 @@ use serde_json::Value;
 
 use self::kept::{KeptValue, TouchedField};
 pub use self::replace::{replaced_kind_note, to_old_kind};
+pub use self::rollback::restore;
 pub use self::sent::{record_sent_form, sends_old_field};
 pub use self::stale::{StaleValueCheck, stale_value_checks, stale_values};
-pub use self::stored::{blocks_provider_startup, convert_stored, convert_write, has_kept_values, restore};
+pub use self::stored::{blocks_provider_startup, convert_stored, convert_write, has_kept_values};
 pub use self::target::{FieldSchema, Target};
 pub use self::versions::convert_version;
-use crate::base::Location;
+use crate::base::{FieldPath, Location};
 use crate::change::values::Pass;
 use crate::change::{FieldChange, KindChange, Rule, SchemaEffect, Side};
 use crate::findings::{Finding, Topic};
@@ -118,57 +120,73 @@ impl ConversionJob<'_> {
         Outcome { conversion, records }
     }
 
-    /// Converts each field to its target side: downgrades first, in reverse rule order, and then upgrades.
-    /// Returns the fields to record in the `kept` annotation.
+    /// Converts each field to its target side. Returns the fields to record in the `kept` annotation.
     fn convert_fields(
         &self,
         kind: &Kind,
         is_wanted: impl Fn(FieldChange<'_>) -> bool,
         result: &mut Conversion,
     ) -> Vec<TouchedField> {
-        // A rule with `since` names the intermediate release that made its change, and the user's old release may
-        // already include it. So reverse such a rule only if the target comes from the cluster's CRD, which shows that.
-        let follows_cluster = matches!(self.target, Target::Fields(_));
-        let reversible_rules =
-            self.pack.rules_for(kind).rev().filter(|rule| rule.since.is_none() || follows_cluster);
-        let downgrades = reversible_rules.flat_map(Rule::field_changes).map(|change| (change, Side::Before));
+        // Downgrades come first, in reverse rule order.
+        let rules_to_undo = self.pack.rules_for(kind).rev().filter(|rule| self.may_undo(rule));
+        let downgrades = rules_to_undo.flat_map(Rule::field_changes).map(|change| (change, Side::Before));
         let upgrades = self.pack.field_changes(kind).map(|change| (change, Side::After));
-        // The fields that change between a list of one entry and that entry alone.
-        let rewrapped = self.pack.rewrapped_fields(kind);
+        let list_wrapping_fields = self.pack.rewrapped_fields(kind);
         let mut touched = Vec::new();
         for (change, side) in downgrades.chain(upgrades) {
-            if self.target.side(change.old) != Some(side) || !is_wanted(change) {
-                continue;
+            if self.target.side(change.old) == Some(side) && is_wanted(change) {
+                touched.extend(self.convert_field(change, side, list_wrapping_fields, result));
             }
-            let first_new_finding = result.findings.len();
-            // A pass applies one rule to one field. It edits `result`, and sets its own `parked` and `lossy` flags.
-            let mut pass = Pass {
-                change,
-                target_side: side,
-                input: self.input,
-                stored: self.stored,
-                object: &mut result.object,
-                findings: &mut result.findings,
-                accepts: &|decision| self.accepts(decision),
-                rewrapped,
-                keys_in_crd: self.target.members(change.old),
-                form_in_crd: self.target.form(change.old),
-                parked: false,
-                lossy: false,
-            };
-            match side {
-                Side::After => change.conversion.converter().forward(&mut pass),
-                Side::Before => change.conversion.converter().backward(&mut pass),
-            }
-            // A pass adds a finding for each value that it changes or cannot convert.
-            let has_new_finding = pass.findings.len() > first_new_finding;
-            if self.stored.is_some() && has_new_finding {
-                touched.extend(TouchedField::from_pass(&pass));
-            }
-            if side == Side::After && change.removes_old_field() {
-                for finding in &mut result.findings[first_new_finding..] {
-                    finding.topic = Topic::RemovedField;
-                }
+        }
+        touched
+    }
+
+    /// A rule with `since` describes a change in an intermediate release, which the user's old release may already
+    /// include. Only a target that was read from the cluster's CRD shows whether it does.
+    fn may_undo(&self, rule: &Rule) -> bool {
+        let is_target_from_crd = matches!(self.target, Target::Fields(_));
+        rule.since.is_none() || is_target_from_crd
+    }
+
+    /// Applies one rule to one field of `result`, and returns the fields to record. `list_wrapping_fields` are those
+    /// that change between `[{..}]` and `{..}`.
+    fn convert_field(
+        &self,
+        change: FieldChange<'_>,
+        side: Side,
+        list_wrapping_fields: &[FieldPath],
+        result: &mut Conversion,
+    ) -> Vec<TouchedField> {
+        let first_new_finding = result.findings.len();
+        // The rule's converter edits `object` and `findings`, and sets the flags `parked` and `lossy`.
+        let mut pass = Pass {
+            change,
+            target_side: side,
+            input: self.input,
+            stored: self.stored,
+            object: &mut result.object,
+            findings: &mut result.findings,
+            accepts: &|decision| self.accepts(decision),
+            rewrapped: list_wrapping_fields,
+            keys_in_crd: self.target.members(change.old),
+            form_in_crd: self.target.form(change.old),
+            parked: false,
+            lossy: false,
+        };
+        match side {
+            Side::After => change.conversion.converter().forward(&mut pass),
+            Side::Before => change.conversion.converter().backward(&mut pass),
+        }
+        // A converter adds a finding for each value that it changes or cannot convert.
+        let has_touched_value = pass.findings.len() > first_new_finding;
+        let touched = if self.stored.is_some() && has_touched_value {
+            TouchedField::from_pass(&pass)
+        } else {
+            Vec::new()
+        };
+        if side == Side::After && change.removes_old_field() {
+            for finding in &mut result.findings[first_new_finding..] {
+                finding.topic = Topic::RemovedField;
             }
         }
         touched

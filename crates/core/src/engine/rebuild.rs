@@ -36,19 +36,40 @@ pub fn build_new_object(
     let fix = "Run `convert` to write it anew.";
     findings.push(Finding::new(Severity::Note, &rule.id, kind_at.clone(), message, fix));
 
-    // Without the ID, the provider would create a second resource. That is an error unless the user accepts it.
     let id = live_id(rebuild, old);
-    if let Some(identity) = &rebuild.identity
-        && id.is_none()
-        && !job.accepts(&identity.decision)
-    {
-        let at = identity.from.location_before_list();
-        let decision = &identity.decision;
-        let message = format!("{at} is not set, so the new object would create another {}.", identity.noun);
-        let fix = format!("{EXPORT}, or accept that with `--accept {decision}`.");
-        findings.push(Finding::error(decision, at, message, fix));
+    if id.is_none() {
+        findings.extend(missing_id_error(job, rebuild));
+    }
+    let (mut new, faults) = build_fields(rebuild, old, id);
+    for Fault { at, message, fix } in faults.into_iter().chain(deletion_fault(old)) {
+        findings.push(Finding::error(&rule.id, at, message, fix));
+    }
+    if let Some(warning) = &rebuild.warning {
+        findings.push(Finding::new(Severity::Warning, &rule.id, kind_at, &warning.message, &warning.fix));
     }
 
+    copy_labels_and_annotations(old, &mut new);
+    if let Some(id) = id {
+        annotate(&mut new, EXTERNAL_NAME, Some(&as_text(id)));
+    }
+    new
+}
+
+/// Without the ID, the provider would create a second resource. None if the rule uses no ID, or the user accepts that.
+fn missing_id_error(job: &ConversionJob<'_>, rebuild: &Rebuild) -> Option<Finding> {
+    let identity = rebuild.identity.as_ref()?;
+    let decision = &identity.decision;
+    if job.accepts(decision) {
+        return None;
+    }
+    let at = identity.from.location_before_list();
+    let message = format!("{at} is not set, so the new object would create another {}.", identity.noun);
+    let fix = format!("{EXPORT}, or accept that with `--accept {decision}`.");
+    Some(Finding::error(decision, at, message, fix))
+}
+
+/// The new object with the rule's fields, and a fault for each old value that is missing or cannot be carried over.
+fn build_fields(rebuild: &Rebuild, old: &Value, id: Option<&Value>) -> (Value, Vec<Fault>) {
     let mut new = json!({"apiVersion": rebuild.api_version, "kind": rebuild.kind, "metadata": {}});
     let mut faults = unmapped_fields(rebuild, &old["spec"], &FieldPath::from_keys(&["spec"]));
     for field in &rebuild.fields {
@@ -63,23 +84,15 @@ pub fn build_new_object(
             Err(fault) => faults.push(fault),
         }
     }
-    if old.is_deleting() {
+    (new, faults)
+}
+
+fn deletion_fault(old: &Value) -> Option<Fault> {
+    old.is_deleting().then(|| {
         let at = Location::from_keys(&["metadata", "deletionTimestamp"]);
         let message = format!("{at} shows that it is being deleted.");
-        faults.push(Fault { at, message, fix: "Leave the object out.".to_owned() });
-    }
-    for Fault { at, message, fix } in faults {
-        findings.push(Finding::error(&rule.id, at, message, fix));
-    }
-    if let Some(warning) = &rebuild.warning {
-        findings.push(Finding::new(Severity::Warning, &rule.id, kind_at, &warning.message, &warning.fix));
-    }
-
-    copy_labels_and_annotations(old, &mut new);
-    if let Some(id) = id {
-        annotate(&mut new, EXTERNAL_NAME, Some(&as_text(id)));
-    }
-    new
+        Fault { at, message, fix: "Leave the object out.".to_owned() }
+    })
 }
 
 /// The ID of the live resource, if the rule says where the old object records it and it is set.

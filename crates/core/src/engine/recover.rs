@@ -1,6 +1,5 @@
 //! Recovers values that the API server pruned because the provider's CRDs changed before our webhook could widen them.
-//! The caller writes the values back and converts them. A value that is lost for good gets a finding (a report to the
-//! user).
+//! The caller writes the values back and converts them. A value that is lost for good gets a finding.
 //!
 //! Copies are looked for in kubectl's `last-applied-configuration` annotation ("applied"), and in `status.atProvider`
 //! ("observed"). `kept` is our annotation with the values that earlier conversions changed.
@@ -30,31 +29,11 @@ pub fn recover(pack: &Pack, object: &Value, kept: &Kept, target: &Target) -> Rec
         Recoverer { object, last_applied: object.last_applied(), kept, recovery: Recovery::default() };
     let Some(kind) = pack.kind_of(object) else { return recoverer.recovery };
     for change in pack.field_changes(kind) {
-        if change.old.in_status() || target.side(change.old) != Some(Side::After) {
-            continue;
-        }
-        // Skip a field whose parent changes between list and object: its path differs between manifest and object.
-        if pack.is_inside_rewrapped(kind, change.old) {
-            continue;
-        }
-        if let Some(lookup) = change.lookup() {
-            // Renamed, with its value translated by a table. Only `spec.forProvider` is recovered.
-            if change.section == Section::ForProvider {
-                recoverer.recover_renamed_field(change, lookup);
-            }
-            continue;
-        }
-        match change.schema_effect() {
-            // A list of one object became that object, or the reverse.
-            SchemaEffect::Type { from, .. } if change.wraps_or_unwraps_list() => {
-                recoverer.recover_list_or_object(change.old, from);
-            }
-            // A map of strings became a typed object, or a list of one.
-            SchemaEffect::Type { .. } if change.reshape().is_some() => {
-                recoverer.recover_map(change, target.form(change.old));
-            }
-            _ if change.removes_old_field() && !change.is_secret() => recoverer.recover_removed_field(change),
-            _ => {}
+        let has_new_schema = target.side(change.old) == Some(Side::After);
+        // If a parent changes between list and object, the field's path differs between the manifest and the object.
+        let has_changing_parent = || pack.is_inside_rewrapped(kind, change.old);
+        if has_new_schema && !change.old.in_status() && !has_changing_parent() {
+            recoverer.recover_field(change, target);
         }
     }
     recoverer.recovery
@@ -69,10 +48,29 @@ struct Recoverer<'a> {
 }
 
 impl Recoverer<'_> {
-    /// Restores a map that pruning left empty or partial. Only warns if there is no copy, or if the field is gone.
+    fn recover_field(&mut self, change: FieldChange<'_>, target: &Target) {
+        if let Some(lookup) = change.lookup() {
+            // Renamed, with its value translated by a table. Only `spec.forProvider` is recovered.
+            if change.section == Section::ForProvider {
+                self.recover_renamed_field(change, lookup);
+            }
+            return;
+        }
+        match change.schema_effect() {
+            SchemaEffect::Type { from, .. } if change.wraps_or_unwraps_list() => {
+                self.recover_list_or_object(change.old, from);
+            }
+            SchemaEffect::Type { .. } if change.reshape().is_some() => {
+                self.recover_map(change, target.form(change.old));
+            }
+            _ if change.removes_old_field() && !change.is_secret() => self.recover_removed_field(change),
+            _ => {}
+        }
+    }
+
+    /// Recovers a map of strings that became a typed object, or a list of one. Pruning leaves it empty or partial.
     fn recover_map(&mut self, change: FieldChange<'_>, new_form: Option<Form>) {
-        let path = change.old;
-        let at = path.location_before_list();
+        let at = change.old.location_before_list();
         let applied = at.get(&self.last_applied);
         // If the manifest itself has an empty value, nothing was lost.
         if applied.is_some_and(is_empty) {
@@ -84,42 +82,36 @@ impl Recoverer<'_> {
             }
             _ => None,
         };
-        // A full copy of the map, from the manifest or else from status.
-        let copy = applied.or(observed).filter(|value| !is_empty(value));
+        let full_copy = applied.or(observed).filter(|value| !is_empty(value));
 
-        let may_have_lost_members = if let Some(stored) = at.get(self.object) {
-            let is_emptied = *stored == json!({});
-            if let Some(copy) = copy
-                && (is_emptied || is_pruned_remainder(change, new_form, stored, copy))
-            {
+        let is_pruned = |stored: &Value, copy: &Value| {
+            *stored == json!({}) || is_pruned_remainder(change, new_form, stored, copy)
+        };
+        let may_be_lost = match (at.get(self.object), full_copy) {
+            (Some(stored), Some(copy)) if is_pruned(stored, copy) => {
                 self.recovery.values.push((at, copy.clone()));
                 return;
             }
-            is_emptied
-        } else {
+            (Some(stored), _) => *stored == json!({}),
             // The field is gone, but the user may have removed it on purpose. So warn, and do not restore it.
-            self.was_map_set_earlier(path)
+            (None, _) => self.was_map_set_earlier(change.old),
         };
-        if !may_have_lost_members {
-            return;
-        }
-
-        let message = format!(
-            "{at} is empty. Any members that it had were pruned before the chart was installed, or removed since."
-        );
-        let fix = match copy {
-            Some(copy) => {
-                let key = path.leaf();
-                let value = inline_or_hidden(is_sensitive_at(&at), copy);
-                if applied.is_some() {
-                    format!("Its last applied manifest has `{key}: {value}`. If that is wanted, apply it.")
-                } else {
-                    format!("The provider observes `{key}: {value}`. If that is wanted, apply it.")
+        if may_be_lost {
+            let copy_origin =
+                if applied.is_some() { "Its last applied manifest has" } else { "The provider observes" };
+            let fix = match full_copy {
+                Some(copy) => {
+                    let key = change.old.leaf();
+                    let value = inline_or_hidden(is_sensitive_at(&at), copy);
+                    format!("{copy_origin} `{key}: {value}`. If that is wanted, apply it.")
                 }
-            }
-            None => "If it had any, apply its manifest again.".to_owned(),
-        };
-        self.report_lost(Severity::Warning, at, message, &fix);
+                None => "If it had any, apply its manifest again.".to_owned(),
+            };
+            let message = format!(
+                "{at} is empty. Any members that it had were pruned before the chart was installed, or removed since."
+            );
+            self.report_lost(Severity::Warning, at, message, &fix);
+        }
     }
 
     /// Whether a map that the object now lacks may have been lost to pruning. If it was converted, its record in `kept`
@@ -152,12 +144,13 @@ impl Recoverer<'_> {
     /// `managedFields` shows that it was set, reports the loss.
     fn recover_removed_field(&mut self, change: FieldChange<'_>) {
         let path = change.old;
+        // A default at the new path does not show that the value was moved there.
         let default = change.mapping().and_then(|mapping| mapping.default_translated_to(Side::After));
         let at_new_path = change.new.map(|new| new.find(self.object)).unwrap_or_default();
-        let is_set_at_new_path = at_new_path.iter().any(|(_, value)| Some(*value) != default);
-        let is_kept = self.kept.changes.iter().any(|record| record.path == path.before_list());
-        // Nothing is lost if the value was moved, was saved in `kept`, or is still there.
-        if is_set_at_new_path || is_kept || !path.find(self.object).is_empty() {
+        let is_moved = at_new_path.iter().any(|(_, value)| Some(*value) != default);
+        let is_saved_in_kept = self.kept.changes.iter().any(|record| record.path == path.before_list());
+        let is_still_there = !path.find(self.object).is_empty();
+        if is_moved || is_saved_in_kept || is_still_there {
             return;
         }
         let mut recovered = Vec::new();
@@ -167,7 +160,8 @@ impl Recoverer<'_> {
                 recovered.push((at, value.clone()));
             }
         }
-        if recovered.is_empty() && self.object.managers_of(path).next().is_some() {
+        let has_owner = || self.object.managers_of(path).next().is_some();
+        if recovered.is_empty() && has_owner() {
             let message = format!("{path} was set once, and the cluster no longer has its value.");
             let (severity, fix) = match change.new {
                 Some(new) if at_new_path.is_empty() => {
@@ -200,6 +194,7 @@ impl Recoverer<'_> {
             let observed = matching_entry(self.object, &observed_entries, entry, lookup);
             let applied = matching_entry(&self.last_applied, &entries, entry, lookup);
             // An observed new value goes under the new name, so that a rollback never writes it as an old one.
+            // The first candidate that is set wins.
             let candidates =
                 [(old_key, &applied[old_key]), (old_key, &observed[old_key]), (new_key, &observed[new_key])];
             let first_set = candidates.into_iter().find(|(_, value)| value.is_string() && *value != "");

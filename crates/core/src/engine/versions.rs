@@ -14,11 +14,7 @@ use crate::findings::registry::NEW_VERSION;
 use crate::openapi::{VersionSchemas, prune, schema_at};
 use crate::rules::{Kind, Pack};
 
-/// Converts `object` from the other API version to the version of side `to`:
-/// 1. Takes the annotation (a `Remainder`) off the object.
-/// 2. Applies the rules.
-/// 3. Restores the values that the annotation had saved for this version.
-/// 4. Converts the result back as a test, and saves each field that does not survive in a new annotation.
+/// Converts `object` from the other API version to the version of side `to`.
 pub fn convert_version(
     pack: &Pack,
     kind: &Kind,
@@ -28,48 +24,48 @@ pub fn convert_version(
 ) -> Result<Value, UnreadableMark> {
     let converter = VersionConverter { pack, kind, schemas };
     let from = if to == Side::After { Side::Before } else { Side::After };
-    let remainder = Remainder::on(object)?;
-    let mut original = object.clone();
-    annotate(&mut original, Remainder::NAME, None);
-    // If that was the only annotation, leave no empty map behind.
-    if original["metadata"]["annotations"] == json!({}) {
-        Location::from_keys(&["metadata", "annotations"]).remove(&mut original);
-    }
-
+    let saved = SavedFields::on(object)?;
+    let mut original = without_saved_fields(object);
     if to == Side::After {
         // Remove plain-text secrets first, or they would be saved in the annotation below.
         secrets::remove(pack, kind, &mut original);
     }
 
     let mut converted = converter.apply_rules(&original, to);
-    if let Some(remainder) = remainder
-        && remainder.side == to
+    if let Some(saved) = saved
+        && saved.side == to
     {
-        for field in remainder.fields {
+        for field in saved.fields {
             converter.restore_saved_field(field, &original, &mut converted);
         }
     }
-    let round_trip = converter.apply_rules(&converted, from);
-    let mut fields = Vec::new();
-    converter.report_differences(&[], Some(&original), Some(&round_trip), &mut |path, was| {
-        fields.push(Field { now: converter.values_at_and_moved(&path, &converted), path, was });
-    });
+    let fields = converter.fields_lost_on_way_back(&original, &converted, from);
     if !fields.is_empty() {
-        annotate(&mut converted, Remainder::NAME, Some(&Remainder { side: from, fields }.encode()));
+        annotate(&mut converted, SavedFields::NAME, Some(&SavedFields { side: from, fields }.encode()));
     }
     Ok(converted)
 }
 
+fn without_saved_fields(object: &Value) -> Value {
+    let mut object = object.clone();
+    annotate(&mut object, SavedFields::NAME, None);
+    // If that was the only annotation, leave no empty map behind.
+    if object["metadata"]["annotations"] == json!({}) {
+        Location::from_keys(&["metadata", "annotations"]).remove(&mut object);
+    }
+    object
+}
+
 /// The annotation: the fields that the rules alone would not restore when converting back.
 #[derive(Deserialize, Serialize)]
-struct Remainder {
+struct SavedFields {
     /// The side that the values belong to.
     #[serde(rename = "of")]
     side: Side,
     fields: Vec<Field>,
 }
 
-impl Versioned for Remainder {
+impl Versioned for SavedFields {
     const NAME: &'static str = "linode-migrate/other-version";
 }
 
@@ -79,8 +75,8 @@ struct Field {
     /// The saved value. None if the field was absent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     was: Option<Value>,
-    /// What `values_at_and_moved` gave right after the conversion. If it gives something else later, the user has
-    /// edited the object, and the edit takes precedence over `was`.
+    /// The field's `values_to_watch` right after the conversion. If they differ later, the user has edited the field,
+    /// and the edit takes precedence over `was`.
     now: Vec<Value>,
 }
 
@@ -125,6 +121,21 @@ impl VersionConverter<'_> {
         }
     }
 
+    /// Converts `converted` back to `original_side` as a test, and returns the fields that then differ from `original`.
+    fn fields_lost_on_way_back(
+        &self,
+        original: &Value,
+        converted: &Value,
+        original_side: Side,
+    ) -> Vec<Field> {
+        let round_trip = self.apply_rules(converted, original_side);
+        let mut fields = Vec::new();
+        self.report_differences(&[], Some(original), Some(&round_trip), &mut |path, was| {
+            fields.push(Field { now: self.values_to_watch(&path, converted), path, was });
+        });
+        fields
+    }
+
     /// Reports each field of `original`, at or below `path`, that differs in `round_trip`. A list, or a field with a
     /// rule, is reported as a whole.
     fn report_differences(
@@ -153,8 +164,9 @@ impl VersionConverter<'_> {
         self.pack.field_changes(self.kind).any(|change| change.old.location_before_list() == location(path))
     }
 
-    /// The value at `path`, then the value of each field that a rule moves it to or from.
-    fn values_at_and_moved(&self, path: &[String], object: &Value) -> Vec<Value> {
+    /// The values that an edit of the field at `path` can change: its own, and then that of each field that a rule
+    /// moves it to or from. For `cluster`, those of `cluster` and `region`.
+    fn values_to_watch(&self, path: &[String], object: &Value) -> Vec<Value> {
         let at = location(path);
         let value_at = |place: &Location| place.get(object).cloned().unwrap_or_default();
         let mut values = vec![value_at(&at)];
@@ -183,12 +195,13 @@ impl VersionConverter<'_> {
         if !may_change || at.parent().get(converted).is_none() {
             return;
         }
-        let current = self.values_at_and_moved(&field.path, original);
+        let current = self.values_to_watch(&field.path, original);
         if current == field.now {
             at.assign(converted, field.was);
             return;
         }
-        // The field was edited. If it is a list, still restore each entry that is unchanged.
+        // The field was edited. If it is a list that no rule moves (so it has one watched value), still restore each
+        // entry that is unchanged.
         if let Some(Value::Array(saved)) = &field.was
             && let [Value::Array(unedited)] = &field.now[..]
             && let [Value::Array(edited)] = &current[..]

@@ -36,11 +36,11 @@ pub enum Topic {
     Other,
     /// The field no longer exists, as opposed to having changed its form.
     RemovedField,
-    /// An old map that was converted to a typed object lacks some of that object's members.
+    /// A value that was reshaped into a typed object lacks some of that object's members.
     MissingMembers,
     /// A manifest has no external name, so it does not say which live resource it stands for.
     NoExternalName,
-    /// A source still applies a field with its old type, such as a map for a list. The webhook converts it.
+    /// A source still applies a field with its old type, such as a map for a list, or still applies the old kind.
     SourceSendsOldType,
     /// A source still sets a field that the upgrade removes or moves.
     SourceSetsRemovedField,

@@ -56,19 +56,17 @@ pub fn rule_describes_break(rule: &Rule, schema_break: &Break) -> bool {
     }
 }
 
-/// Whether a rule's change of `field` describes the schema `change` at `path`. A block is a field that holds one
-/// object, as a list of one or as a plain object.
+/// Whether what a rule does to `field` accounts for `change`, the difference between the two schemas at `path`.
 fn field_rule_describes(field: FieldChange<'_>, path: &FieldPath, change: &SchemaChange) -> bool {
     let is_the_field = path == field.old;
-    let is_block = |form: &Form| matches!(form, Form::List | Form::Object);
     match (field.schema_effect(), change) {
-        // The field becomes a block. It may have been the other form of a block, or the type that the rule expects.
+        // The rule makes the field hold one object, and accepts both `[{..}]` and `{..}` as the result.
         (_, SchemaChange::Reshaped { from, to })
-            if field.single_object_form().is_some() && is_the_field && is_block(to) =>
+            if field.single_object_form().is_some() && is_the_field && is_list_or_object(*to) =>
         {
-            is_block(from)
-                || matches!(field.schema_effect(), SchemaEffect::Type { from: was, .. } if was == *from)
+            is_list_or_object(*from) || expects_old_type(field, *from)
         }
+        // The rule removes or moves the field, with everything inside it.
         (_, SchemaChange::RemovedProperty { .. }) if field.removes_old_field() => path.is_within(field.old),
         // A field that moves may be required at its new path.
         (_, SchemaChange::NewlyRequired) if field.removes_old_field() => Some(path) == field.new,
@@ -89,4 +87,12 @@ fn field_rule_describes(field: FieldChange<'_>, path: &FieldPath, change: &Schem
         (SchemaEffect::Anything, _) => path.is_within(field.old),
         _ => false,
     }
+}
+
+fn is_list_or_object(form: Form) -> bool {
+    matches!(form, Form::List | Form::Object)
+}
+
+fn expects_old_type(field: FieldChange<'_>, old_type: Form) -> bool {
+    matches!(field.schema_effect(), SchemaEffect::Type { from, .. } if from == old_type)
 }
