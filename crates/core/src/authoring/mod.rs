@@ -4,6 +4,7 @@
 
 mod draft;
 mod release;
+mod rule_match;
 mod samples;
 mod usage;
 mod verify;

@@ -90,27 +90,6 @@ impl Release {
         })
     }
 
-    /// The API version in this release that users of `kind`, a version in `old`, end up on. None if the kind is gone.
-    fn version_after(&self, old: &Self, kind: &Kind) -> Option<String> {
-        let old_crd = old.crd(kind)?;
-        let new_crd = self.crd(kind)?;
-        let served_versions: Vec<_> = served_kinds(new_crd).map(|served_kind| served_kind.version).collect();
-        let new_storage_version = served_versions.iter().find(|version| *version == storage_version(new_crd));
-        let same_version = served_versions.iter().find(|version| **version == kind.version);
-
-        // Users normally stay on their version. They move to the new storage version if theirs is being phased out,
-        // even if it is still served: it was the storage version until now, or this release deprecates it.
-        let was_storage_version = storage_version(old_crd) == kind.version;
-        let is_newly_deprecated =
-            is_deprecated(new_crd, &kind.version) && !is_deprecated(old_crd, &kind.version);
-        let preferred_version = if was_storage_version || is_newly_deprecated {
-            new_storage_version.or(same_version)
-        } else {
-            same_version.or(new_storage_version)
-        };
-        preferred_version.or(served_versions.last()).cloned()
-    }
-
     /// Whether the kind is cluster-scoped. None if this release lacks the kind.
     fn is_cluster_scoped(&self, kind: &Kind) -> Option<bool> {
         self.crd(kind).map(|crd| crd["spec"]["scope"] == "Cluster")
@@ -150,39 +129,47 @@ fn version_schema<'a>(crd: &'a Value, version: &str) -> &'a Value {
 /// pack chooses that version.
 pub fn compare(old: &Release, new: &Release, pack: Option<&Pack>) -> Diff {
     let mut diff = Diff::default();
-    for mut kind in old.kinds() {
-        let Some(next_version) = version_to_compare(old, new, pack, &kind) else {
-            // Report a removed CRD once, not once for each version.
-            let is_reported = diff.breaks.last().is_some_and(|last| last.kind.shares_crd(&kind));
-            if !is_reported {
-                diff.breaks.push(Break { kind, path: None, change: SchemaChange::RemovedKind });
-            }
-            continue;
-        };
-        kind.new_version = if next_version == kind.version { None } else { Some(next_version.clone()) };
-        let break_of_whole_crd = |change| Break { kind: kind.clone(), path: None, change };
-        if new.schema(&kind, &kind.version).is_none() {
-            diff.breaks.push(break_of_whole_crd(SchemaChange::RemovedVersion));
-        }
-        if old.is_cluster_scoped(&kind) != new.is_cluster_scoped(&kind) {
-            diff.breaks.push(break_of_whole_crd(SchemaChange::ChangedScope));
-        }
-        if let Some(old_schema) = old.schema(&kind, &kind.version)
-            && let Some(new_schema) = new.schema(&kind, &next_version)
-        {
-            let schema_diff = compare_schemas(&kind, old_schema, new_schema);
-            diff.breaks.extend(schema_diff.breaks);
-            diff.added.properties += schema_diff.added.properties;
+    for kind in old.kinds() {
+        match version_to_compare(old, new, pack, &kind) {
+            Some(next_version) => compare_versions(old, new, kind, &next_version, &mut diff),
+            None => report_removed_crd(kind, &mut diff),
         }
     }
     // Additions break nothing, and are only counted.
-    let (existing_kinds, mut added_kinds): (Vec<_>, Vec<_>) =
+    let (in_old_crds, in_added_crds): (Vec<_>, Vec<_>) =
         new.kinds().partition(|kind| old.crd(kind).is_some());
-    added_kinds.dedup_by_key(|kind| kind.crd_name());
-    diff.added.kinds = added_kinds.len();
-    diff.added.versions =
-        existing_kinds.iter().filter(|kind| old.schema(kind, &kind.version).is_none()).count();
+    let added_crds: BTreeSet<String> = in_added_crds.iter().map(Kind::crd_name).collect();
+    diff.added.kinds = added_crds.len();
+    diff.added.versions = in_old_crds.iter().filter(|kind| old.schema(kind, &kind.version).is_none()).count();
     diff
+}
+
+/// Adds to `diff` what changes between `kind` in `old` and its `next_version` in `new`.
+fn compare_versions(old: &Release, new: &Release, kind: Kind, next_version: &str, diff: &mut Diff) {
+    let new_version = (next_version != kind.version).then(|| next_version.to_owned());
+    let kind = Kind { new_version, ..kind };
+    let break_of_whole_crd = |change| Break { kind: kind.clone(), path: None, change };
+    if new.schema(&kind, &kind.version).is_none() {
+        diff.breaks.push(break_of_whole_crd(SchemaChange::RemovedVersion));
+    }
+    if old.is_cluster_scoped(&kind) != new.is_cluster_scoped(&kind) {
+        diff.breaks.push(break_of_whole_crd(SchemaChange::ChangedScope));
+    }
+    if let Some(old_schema) = old.schema(&kind, &kind.version)
+        && let Some(new_schema) = new.schema(&kind, next_version)
+    {
+        let schema_diff = compare_schemas(&kind, old_schema, new_schema);
+        diff.breaks.extend(schema_diff.breaks);
+        diff.added.properties += schema_diff.added.properties;
+    }
+}
+
+/// Reports a removed CRD once, not once for each version. This relies on a CRD's versions being compared in a row.
+fn report_removed_crd(kind: Kind, diff: &mut Diff) {
+    let is_reported = diff.breaks.last().is_some_and(|last| last.kind.shares_crd(&kind));
+    if !is_reported {
+        diff.breaks.push(Break { kind, path: None, change: SchemaChange::RemovedKind });
+    }
 }
 
 /// The version in `new` to compare `kind` with. It is the pack's choice if `new` serves that. None if the kind is gone.
@@ -193,5 +180,25 @@ fn version_to_compare(old: &Release, new: &Release, pack: Option<&Pack>, kind: &
             return Some(version.clone());
         }
     }
-    new.version_after(old, kind)
+    likely_next_version(old, new, kind)
+}
+
+/// The API version in `new` that users of `kind`, a version in `old`, end up on. None if the kind is gone.
+fn likely_next_version(old: &Release, new: &Release, kind: &Kind) -> Option<String> {
+    let old_crd = old.crd(kind)?;
+    let new_crd = new.crd(kind)?;
+    let served_versions: Vec<_> = served_kinds(new_crd).map(|served_kind| served_kind.version).collect();
+    let new_storage_version = served_versions.iter().find(|version| *version == storage_version(new_crd));
+    let same_version = served_versions.iter().find(|version| **version == kind.version);
+
+    // Users normally stay on their version. They move to the new storage version if theirs is being phased out,
+    // even if it is still served: it was the storage version until now, or `new` deprecates it.
+    let was_storage_version = storage_version(old_crd) == kind.version;
+    let is_newly_deprecated = is_deprecated(new_crd, &kind.version) && !is_deprecated(old_crd, &kind.version);
+    let preferred_version = if was_storage_version || is_newly_deprecated {
+        new_storage_version.or(same_version)
+    } else {
+        same_version.or(new_storage_version)
+    };
+    preferred_version.or(served_versions.last()).cloned()
 }

@@ -13,6 +13,9 @@ use crate::openapi::node::{properties, required_fields};
 use crate::openapi::schema_at;
 use crate::rules::{Kind, Pack};
 
+/// The sample with this seed sets every property that it may. Any other sets about half of them.
+pub const EVERY_FIELD_SEED: u64 = 0;
+
 pub struct Sampler<'a> {
     kind: &'a Kind,
     schema: &'a Value,
@@ -20,49 +23,27 @@ pub struct Sampler<'a> {
     changes: HashMap<&'a FieldPath, Vec<FieldChange<'a>>>,
     /// The rule that builds an object of another kind from this kind's fields, if there is one.
     rebuild: Option<&'a Rebuild>,
-    /// The fields that every sample has.
     always_set: Vec<FieldPath>,
-    /// The fields that no sample has: those that only a person can convert, and the destinations of moved fields,
-    /// where a random value would conflict with the moved value.
     never_set: HashSet<FieldPath>,
 }
 
 impl<'a> Sampler<'a> {
     pub fn new(pack: &'a Pack, kind: &'a Kind, schema: &'a Value) -> Self {
         let mut changes: HashMap<_, Vec<_>> = HashMap::new();
-        let mut always_set = Vec::new();
-        let mut never_set = HashSet::new();
         for change in pack.field_changes(kind) {
             for path in [change.old].into_iter().chain(change.destination()) {
                 changes.entry(path).or_default().push(change);
             }
-            if schema_at(schema, change.old).is_null() {
-                continue;
-            }
-            let needs_a_person =
-                change.is_secret() || change.retype().is_some_and(|retype| retype.instead.is_some());
-            if needs_a_person && !change.old.in_status() {
-                never_set.insert(change.old.without_trailing_each());
-            }
-            if let Some(new) = change.destination() {
-                // The new field may be required, and only the old one can fill it.
-                always_set.push(change.old.clone());
-                // A rule with a lookup table is the exception: `value_for_change` gives its old and new field values
-                // that agree, so both may be set.
-                if change.lookup().is_none() {
-                    never_set.insert(new.clone());
-                }
-            }
         }
+        let changes_in_schema: Vec<_> =
+            pack.field_changes(kind).filter(|change| !schema_at(schema, change.old).is_null()).collect();
         let rebuild = pack.rebuild_of(kind).map(|(_, rebuild)| rebuild);
-        if let Some(identity) = rebuild.and_then(|rebuild| rebuild.identity.as_ref()) {
-            always_set.push(identity.from.clone());
-        }
+        let always_set = fields_to_always_set(&changes_in_schema, rebuild);
+        let never_set = fields_to_never_set(&changes_in_schema);
         Self { kind, schema, changes, rebuild, always_set, never_set }
     }
 
-    /// Generates one object. The same seed gives the same object. Seed 0 sets every property, and any other seed
-    /// sets about half of them.
+    /// Generates one object. The same seed gives the same object.
     pub fn sample(&self, seed: u64) -> Value {
         let mut generator = Generator {
             sampler: self,
@@ -79,7 +60,35 @@ impl<'a> Sampler<'a> {
     }
 }
 
-/// The state of generating one sample.
+/// The fields that move, because the new schema may require their destination. Also the field from which `rebuild`
+/// reads the live resource's ID.
+fn fields_to_always_set(changes: &[FieldChange<'_>], rebuild: Option<&Rebuild>) -> Vec<FieldPath> {
+    let moved_fields =
+        changes.iter().filter(|change| change.destination().is_some()).map(|change| change.old);
+    let id_field = rebuild.and_then(|rebuild| rebuild.identity.as_ref()).map(|identity| &identity.from);
+    moved_fields.chain(id_field).cloned().collect()
+}
+
+/// The spec fields that only a person can convert, and the destinations of moved fields.
+fn fields_to_never_set(changes: &[FieldChange<'_>]) -> HashSet<FieldPath> {
+    let mut fields = HashSet::new();
+    for change in changes {
+        let needs_a_person =
+            change.is_secret() || change.retype().is_some_and(|retype| retype.instead.is_some());
+        if needs_a_person && !change.old.in_status() {
+            fields.insert(change.old.without_trailing_each());
+        }
+        // A random value there would conflict with the moved value. A rule with a lookup table is the exception:
+        // `value_for_change` gives its two fields values that agree.
+        if let Some(destination) = change.destination()
+            && change.lookup().is_none()
+        {
+            fields.insert(destination.clone());
+        }
+    }
+    fields
+}
+
 struct Generator<'a> {
     sampler: &'a Sampler<'a>,
     seed: u64,
@@ -116,7 +125,7 @@ impl Generator<'_> {
         let mut members = Map::new();
         for (key, field_schema) in properties(schema) {
             let field_path = path.key(key);
-            let is_set = self.seed == 0
+            let is_set = self.seed == EVERY_FIELD_SEED
                 || self.random.bool()
                 || self.required.iter().any(|required| required.is_within(&field_path));
             if is_set && !self.sampler.never_set.contains(&field_path) {

@@ -3,10 +3,11 @@
 //!
 //! `verify` compares the releases to find the breaks, and checks that:
 //! 1. each break has a rule or a waiver;
-//! 2. for each kind, each rule matches a break, and random objects of the old schema fit the new schema once converted;
+//! 2. for each kind, each rule matches the schemas (`rule_match`), and random objects of the old schema fit the new
+//!    schema once converted;
 //! 3. each waiver matches a break that may be waived.
 //!
-//! A pack can include the rules of the provider's previous upgrade. Those have `since`, and need not match a break.
+//! A rule with `since` is for a change of an earlier release, which the old CRDs may already have. It need not match.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -15,16 +16,16 @@ use indexmap::IndexSet;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::samples::Sampler;
+use super::rule_match::{KindUpgrade, matches_a_break};
+use super::samples::{EVERY_FIELD_SEED, Sampler};
 use super::{Release, compare, waivers};
-use crate::base::{FieldPath, Location, Object, join, one_line};
-use crate::change::{FieldChange, KindChange, Rule, SchemaEffect, ValueConversion};
+use crate::base::{FieldPath, Location, Object, one_line};
+use crate::change::{KindChange, Rule, ValueConversion};
 use crate::engine::convert;
 use crate::openapi::{
     Break, Misfit, is_covered, is_covered_by_rule, misfits, outermost_breaks, pack_entry_for,
-    rule_describes_break, schema_at, schema_at_loosely,
 };
-use crate::rules::{Fate, Kind, Pack, Waiver};
+use crate::rules::{Kind, Pack, Waiver};
 
 const SAMPLES_PER_KIND: u64 = 25;
 
@@ -67,7 +68,8 @@ struct Upgrade<'a> {
     new_kinds: Vec<Kind>,
     /// The breaks of each kind that the pack lists.
     breaks_by_kind: HashMap<&'a Kind, &'a [Break]>,
-    /// Whether `old` has not had the previous upgrade either.
+    /// Whether `old` predates the provider's previous upgrade too: the pack follows another pack, and a rule with
+    /// `since` matches a break.
     old_is_two_releases_behind: bool,
 }
 
@@ -75,25 +77,14 @@ pub fn verify(pack: &Pack, old: &Release, new: &Release) -> Verification {
     // Make the pack write each single-object field as the new release has it: as a list or as an object.
     let pack = &*new.adapt_pack_to_crds(pack);
     let breaks = compare(old, new, Some(pack)).breaks;
-    let mut result = Verification { changes: breaks.len(), ..Verification::default() };
+    let upgrade = Upgrade::new(pack, old, new, &breaks);
 
-    let mut breaks_by_kind: HashMap<&Kind, &[Break]> = HashMap::new();
-    for kind_breaks in breaks.chunk_by(|a, b| a.kind == b.kind) {
-        if let Some(kind) = pack_entry_for(pack, &kind_breaks[0].kind) {
-            breaks_by_kind.insert(kind, kind_breaks);
-        }
-    }
+    let mut result = Verification { changes: breaks.len(), ..Verification::default() };
     for uncovered in breaks.iter().filter(|breakage| !is_covered(pack, breakage)) {
         let message = format!("{uncovered}, and no rule covers that");
         result.add_problem(ProblemKind::Uncovered, &uncovered.kind.crd_name(), message);
     }
-
-    let old_is_two_releases_behind = pack.earlier().is_some()
-        && breaks_by_kind
-            .iter()
-            .any(|(kind, kind_breaks)| has_break_of_previous_upgrade(pack, kind, kind_breaks));
-    let new_kinds = new.kinds().collect();
-    let upgrade = Upgrade { pack, old, new, new_kinds, breaks_by_kind, old_is_two_releases_behind };
+    // The user can limit the check to the CRDs that they use.
     for kind in pack.kinds().filter(|kind| !old.is_removed_as_unused(&kind.crd_name())) {
         result.check_kind(&upgrade, kind);
     }
@@ -103,36 +94,42 @@ pub fn verify(pack: &Pack, old: &Release, new: &Release) -> Verification {
     result
 }
 
-/// Whether a rule of the previous upgrade matches one of the kind's `breaks`.
-fn has_break_of_previous_upgrade(pack: &Pack, kind: &Kind, breaks: &[Break]) -> bool {
-    pack.rules_for(kind).any(|rule| rule.since.is_some() && matches_a_break(rule, breaks))
-}
+impl<'a> Upgrade<'a> {
+    /// In `breaks`, those of one kind have to be adjacent, as `compare` returns them.
+    fn new(pack: &'a Pack, old: &'a Release, new: &'a Release, breaks: &'a [Break]) -> Self {
+        let mut breaks_by_kind: HashMap<&Kind, &[Break]> = HashMap::new();
+        for kind_breaks in breaks.chunk_by(|a, b| a.kind == b.kind) {
+            if let Some(kind) = pack_entry_for(pack, &kind_breaks[0].kind) {
+                breaks_by_kind.insert(kind, kind_breaks);
+            }
+        }
+        let old_is_two_releases_behind = pack.earlier().is_some()
+            && breaks_by_kind.iter().any(|(kind, kind_breaks)| {
+                pack.rules_for(kind).any(|rule| rule.since.is_some() && matches_a_break(rule, kind_breaks))
+            });
+        Self { pack, old, new, new_kinds: new.kinds().collect(), breaks_by_kind, old_is_two_releases_behind }
+    }
 
-fn matches_a_break(rule: &Rule, breaks: &[Break]) -> bool {
-    breaks.iter().any(|breakage| rule_describes_break(rule, breakage))
-}
-
-impl Upgrade<'_> {
     fn breaks_of(&self, kind: &Kind) -> &[Break] {
         self.breaks_by_kind.get(kind).copied().unwrap_or_default()
     }
 
-    /// A rule of the previous upgrade need not match, because `old` may already have its change. If `old` is two
-    /// releases behind, no rule has to match, because `old` may lack the kinds and fields that the later rules name.
+    /// If `old` is two releases behind, no rule has to match, because `old` may lack the kinds and fields that the
+    /// later rules name.
     fn must_match_schemas(&self, rule: &Rule) -> bool {
         rule.since.is_none() && !self.old_is_two_releases_behind
     }
 
     /// Whether to convert generated objects of the kind. There is nothing to check if a `stop` rule blocks every
-    /// object, or if the kind has no breaks and all its rules belong to the previous upgrade.
+    /// object, or if the kind has no breaks and all its rules have `since`.
     fn needs_samples(&self, kind: &Kind) -> bool {
         let rules: Vec<_> = self.pack.rules_for(kind).collect();
         if rules.iter().any(|rule| matches!(rule.kind_change(), Some(KindChange::Stop { .. }))) {
             return false;
         }
-        let is_only_in_previous_upgrade = !rules.is_empty() && rules.iter().all(|rule| rule.since.is_some());
+        let all_rules_have_since = !rules.is_empty() && rules.iter().all(|rule| rule.since.is_some());
         let has_breaks = !self.breaks_of(kind).is_empty();
-        has_breaks || !is_only_in_previous_upgrade
+        has_breaks || !all_rules_have_since
     }
 
     /// The kind and the schema that the new release has for a converted object.
@@ -143,91 +140,19 @@ impl Upgrade<'_> {
         let schema = self.new.schema(kind, &kind.version)?;
         Some((kind, schema))
     }
-
-    /// A message that says how the rule differs from what the kind's schemas show. None if the rule matches.
-    fn describe_mismatch(
-        &self,
-        kind: &Kind,
-        rule: &Rule,
-        old_schema: &Value,
-        new_schema: &Value,
-    ) -> Option<String> {
-        let pack = self.pack;
-        let id = &rule.id;
-        let matches_nothing = || format!("the rule {id} matches nothing");
-        // A `block` rule declares a new field, which is no break. It matches if the new schema has that field.
-        if let Some(block) = rule
-            .field_changes()
-            .find(|change| matches!(change.schema_effect(), SchemaEffect::AddedSingleObject))
-        {
-            return schema_at(new_schema, block.old).is_null().then(matches_nothing);
-        }
-
-        // A rule has one change for each section, such as `spec.forProvider`. Split them by whether the old schema has
-        // the field there. A field that a preceding rule fills, or that a `require` rule demands, counts as present.
-        let (in_old_schema, not_in_old_schema): (Vec<_>, Vec<_>) = rule.field_changes().partition(|change| {
-            !schema_at(old_schema, change.old).is_null()
-                || is_filled_by_preceding_move(pack, kind, *change)
-                || matches!(change.schema_effect(), SchemaEffect::Required)
-        });
-        let needs_no_break = in_old_schema.iter().any(|change| is_hidden_from_diff(pack, kind, *change));
-        if !needs_no_break && !matches_a_break(rule, self.breaks_of(kind)) {
-            return Some(matches_nothing());
-        }
-        // For a kind that changes in place, we conclude that a cluster's provider is upgraded when its CRD lacks the
-        // rule's field. A section that never had the field would make the old provider look upgraded.
-        if let (Some(missing), Fate::InPlace) = (not_in_old_schema.first(), pack.fate(kind)) {
-            let sections = join(in_old_schema.iter().map(|change| change.section.name()));
-            return Some(format!(
-                "the rule {id} matches nothing at {}; give it `in: [{sections}]`",
-                missing.old
-            ));
-        }
-        // A `stop` rule's `unless` has to repeat the new schema's limits exactly.
-        for change in in_old_schema {
-            let path = change.old;
-            if let SchemaEffect::Limits(limits) = change.schema_effect()
-                && !limits.equal_limits_in_schema(schema_at_loosely(new_schema, path))
-            {
-                return Some(format!(
-                    "the rule {id} has other limits in `unless` than the new schema has at {path}"
-                ));
-            }
-        }
-        None
-    }
 }
 
-/// Whether a rule that runs before `change` moves a value to the change's field, or to a parent of that field.
-fn is_filled_by_preceding_move(pack: &Pack, kind: &Kind, change: FieldChange<'_>) -> bool {
-    let preceding_changes = pack.field_changes(kind).take_while(|other| other.rule.id != change.rule.id);
-    preceding_changes
-        .filter_map(FieldChange::destination)
-        .any(|destination| change.old.is_within(destination))
+/// Whether this misfit (a schema violation at `path` of a converted object) is no fault of the pack.
+fn is_excused(pack: &Pack, kind: &Kind, path: &FieldPath, misfit: Misfit) -> bool {
+    let crd = kind.crd_name();
+    let is_waived = pack.waivers.iter().any(|waiver| waiver.covers(&crd, Some(path)));
+    // The provider fills status in.
+    let is_missing_status = misfit == Misfit::Missing && path.in_status();
+    is_waived || is_missing_status || is_left_to_user(pack, kind, path, misfit)
 }
 
-/// Whether another rule moves the change's field away, or a parent of that field.
-fn is_moved_by_another_rule(pack: &Pack, kind: &Kind, change: FieldChange<'_>) -> bool {
-    pack.field_changes(kind).any(|other| {
-        other.rule.id != change.rule.id && other.destination().is_some() && change.old.is_within(other.old)
-    })
-}
-
-/// Whether `change` can be right although comparing the schemas finds no break for it. That holds if it changes only
-/// values, if its kind is replaced (the only break is the kind's removal), or if another rule moves its field (the only
-/// break is the old path's removal).
-fn is_hidden_from_diff(pack: &Pack, kind: &Kind, change: FieldChange<'_>) -> bool {
-    let changes_only_values = !change.removes_old_field()
-        && matches!(change.schema_effect(), SchemaEffect::Nothing | SchemaEffect::FewerValues);
-    changes_only_values
-        || pack.succession_from(kind).is_some()
-        || is_filled_by_preceding_move(pack, kind, change)
-        || is_moved_by_another_rule(pack, kind, change)
-}
-
-/// Whether a rule already covers this misfit (a schema violation at `path`), by asking the user to deal with the field.
-/// The misfit is then no fault of the pack.
-fn is_reported_by_a_rule(pack: &Pack, kind: &Kind, path: &FieldPath, misfit: Misfit) -> bool {
+/// Whether a rule for the field at `path` leaves this misfit to the user.
+fn is_left_to_user(pack: &Pack, kind: &Kind, path: &FieldPath, misfit: Misfit) -> bool {
     pack.field_changes(kind).any(|change| {
         let is_missing = misfit == Misfit::Missing && change.old.keys().eq(path.keys());
         match change.conversion {
@@ -261,11 +186,10 @@ impl Verification {
         let rules_to_match: Vec<_> =
             pack.rules_for(kind).filter(|rule| upgrade.must_match_schemas(rule)).collect();
         let Some(old_schema) = upgrade.old.schema(kind, &kind.version) else {
-            // The old release lacks the kind. That is fine if no rule has to match it, unless the pack lists it for
-            // nothing: it has no rules, and the new release lacks it too.
-            let is_unknown =
-                pack.rules_for(kind).next().is_none() && upgrade.new.schema(kind, &kind.version).is_none();
-            if is_unknown || !rules_to_match.is_empty() {
+            // The old release may lack a kind, such as one that the upgrade adds, if no rule has to match it.
+            let has_rules = pack.rules_for(kind).next().is_some();
+            let is_listed_for_nothing = !has_rules && upgrade.new.schema(kind, &kind.version).is_none();
+            if is_listed_for_nothing || !rules_to_match.is_empty() {
                 let message = format!("the old CRDs have no {} {}", kind.name, kind.version);
                 self.add_problem(ProblemKind::Unmatched, &crd, message);
             }
@@ -273,8 +197,10 @@ impl Verification {
         };
         let next_version = kind.new_version.as_ref().unwrap_or(&kind.version);
         let new_schema = upgrade.new.schema(kind, next_version).unwrap_or(&Value::Null);
+        let kind_upgrade =
+            KindUpgrade { pack, kind, old_schema, new_schema, breaks: upgrade.breaks_of(kind) };
         for rule in rules_to_match {
-            if let Some(message) = upgrade.describe_mismatch(kind, rule, old_schema, new_schema) {
+            if let Err(message) = kind_upgrade.check_rule(rule) {
                 self.add_problem(ProblemKind::Unmatched, &crd, message);
             }
         }
@@ -331,37 +257,31 @@ impl Verification {
         for seed in 0..SAMPLES_PER_KIND {
             let conversion = convert(pack, &sampler.sample(seed), &accepted_ids);
             if let Some(error) = conversion.findings.iter().find(|finding| finding.is_error()) {
-                // Only seed 0 sets every field. Other samples may lack a field that a rule needs, and rightly fail.
-                if seed == 0 {
+                // The other samples may lack a field that a rule needs, and rightly fail.
+                if seed == EVERY_FIELD_SEED {
                     let message = format!("an object with every field does not convert: {}", error.message);
                     self.add_problem(ProblemKind::Misfit, &crd, message);
                 }
                 continue;
             }
             let mut object = conversion.object;
-            let Some((target, new_schema)) = upgrade.new_kind_and_schema_of(&object) else {
+            let Some((new_kind, new_schema)) = upgrade.new_kind_and_schema_of(&object) else {
                 let api_version = &object["apiVersion"];
                 let message =
                     format!("it converts to {} {api_version}, which the new CRDs lack", object.kind());
                 self.add_problem(ProblemKind::Misfit, &crd, message);
                 return;
             };
-            if target.crd_name() != crd {
+            if new_kind.crd_name() != crd {
                 // The object has a new kind, whose status the provider fills in from scratch.
                 Location::from_keys(&["status"]).remove(&mut object);
             }
             self.objects_checked += 1;
             for (at, misfit) in misfits(new_schema, &object) {
                 let path = at.pattern();
-                let is_waived = pack.waivers.iter().any(|waiver| waiver.covers(&crd, Some(&path)));
-                // A missing status field is harmless, because the provider fills it in.
-                let is_missing_status = misfit == Misfit::Missing && path.in_status();
-                if !is_waived && !is_missing_status && !is_reported_by_a_rule(pack, kind, &path, misfit) {
-                    self.add_problem(
-                        ProblemKind::Misfit,
-                        &crd,
-                        format!("in a converted {}, {path} {misfit}", target.name),
-                    );
+                if !is_excused(pack, kind, &path, misfit) {
+                    let message = format!("in a converted {}, {path} {misfit}", new_kind.name);
+                    self.add_problem(ProblemKind::Misfit, &crd, message);
                 }
             }
         }

@@ -1,6 +1,5 @@
 //! Changes to a whole kind: it is replaced by a successor kind, rebuilt as an unrelated kind, or left to a person.
-//! A handover moves a live resource from its old object to a successor object. A carried field is one that the
-//! handover sets on the successor, because the provider would otherwise reset it.
+//! A handover moves a live resource from its old object to a successor object.
 
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -36,14 +35,15 @@ pub struct Replace {
     pub with: String,
     /// What messages call the live resource.
     pub noun: String,
-    /// Fields that must have the same value in the spec and in status. A difference blocks the handover.
+    /// Fields that, if the spec sets them, must have the same value in status. A difference blocks the handover.
     #[serde(default)]
     pub must_match: Vec<FieldPath>,
     /// Fields that identify the live resource, for matching a manifest that has no external name.
     #[serde(default)]
     pub identified_by: Vec<FieldPath>,
     pub settled: Option<Settled>,
-    /// The successor's fields that the provider resets or removes when the spec lacks them.
+    /// The successor's fields that the provider resets or removes when the spec lacks them. The handover therefore
+    /// carries their values over to the successor's spec.
     #[serde(default)]
     pub carried: Vec<FieldName>,
     /// The successor's fields that keep their live value when the spec lacks them.
@@ -80,14 +80,16 @@ impl FieldName {
     }
 }
 
-/// The status `field` with the live resource's state, and its `values` that mean no operation is in progress.
+/// How to tell from status that no operation is in progress on the live resource. The handover waits for that.
 #[derive(Clone, Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Settled {
+    /// The status field with the resource's state.
     pub field: FieldPath,
+    /// The states to wait for, such as `active`.
     pub values: Vec<Value>,
-    /// The other values that last until a person acts, each with a sentence that says what to do.
+    /// The states that last until a person acts, each with a sentence that says what to do.
     #[serde(default)]
     pub suspended: IndexMap<String, String>,
 }

@@ -28,12 +28,14 @@ pub struct Rebuild {
 #[serde(deny_unknown_fields)]
 pub struct Identity {
     pub from: FieldPath,
+    /// What messages call the live resource.
     pub noun: String,
     /// The id that the user accepts to convert an object without that ID. The new object then creates a resource.
     pub decision: String,
 }
 
-/// One field of the new object.
+/// One field of the new object. For example, `{to: metadata.name, from: [metadata.name], prefix: [metadata.namespace]}`
+/// names it `shop.web` if the old object is `web` in the namespace `shop`.
 #[derive(Clone, Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -48,7 +50,9 @@ pub struct Carried {
     /// What each old value becomes. Without this, any value is copied as it is.
     #[serde(default)]
     pub values: IndexMap<String, Value>,
+    /// The value if no `from` path is set.
     pub default: Option<Value>,
+    /// Whether it is an error if no `from` path is set and there is no `default`.
     #[serde(default)]
     pub required: bool,
     /// The field is written only if the old object sets this path.
@@ -58,6 +62,7 @@ pub struct Carried {
     pub create_only: bool,
 }
 
+/// Reported for every object that the rule rebuilds.
 #[derive(Clone, Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]

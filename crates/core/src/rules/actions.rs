@@ -44,7 +44,6 @@ struct RelativeChange<'a> {
 }
 
 impl RuleContext<'_> {
-    /// Builds a `Change` that makes the relative `change` in each of the rule's sections.
     fn change_in_each_section(&self, change: RelativeChange<'_>) -> Result<Change, String> {
         let RelativeChange { old, new, conversion, valid_in_both } = change;
         ensure(!self.sections.is_empty(), "`in` is empty")?;
@@ -77,7 +76,6 @@ impl RuleContext<'_> {
     }
 }
 
-/// Fails with `error` unless `condition` is true.
 pub fn ensure(condition: bool, error: &str) -> Result<(), String> {
     if condition { Ok(()) } else { Err(error.to_owned()) }
 }

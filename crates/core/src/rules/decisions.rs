@@ -139,7 +139,7 @@ impl Pack {
     /// Every id that a user can accept: the pack's decisions, and then the built-in problems that can be overridden.
     pub fn acceptable_ids(&self) -> impl Iterator<Item = &str> {
         let built_in = registry::ALL.iter().filter(|entry| entry.is_acceptable).map(|entry| entry.id);
-        self.index.decisions.iter().map(String::as_str).chain(built_in)
+        self.index.decision_ids.iter().map(String::as_str).chain(built_in)
     }
 
     fn has_decision(&self, id: &str) -> bool {

@@ -22,7 +22,6 @@ pub struct EarlierRelease {
 }
 
 impl Pack {
-    /// Puts the earlier pack's rules before this one's.
     pub(super) fn prepend_earlier_pack(&mut self, earlier: Self, release: String) {
         let own_kind_count = self.kinds.len();
         let mut earlier_rules = earlier.rules.clone();

@@ -8,75 +8,88 @@ use super::Pack;
 use crate::base::FieldPath;
 use crate::change::{KindChange, Rule};
 
-/// The lookup tables of one pack. Each `usize` is the position of a kind or a rule in the pack.
+/// A position is an index into the pack's `kinds` or `rules`, so the tables must be rebuilt when either changes.
 #[derive(Clone, Debug, Default)]
 pub struct Index {
-    /// The kinds, by their name in lower case.
-    kinds: HashMap<String, Vec<usize>>,
-    /// One entry for each kind, in the pack's order.
-    pub of_kind: Vec<KindIndex>,
-    /// The first kind of each API group and version.
-    pub groups: IndexMap<String, usize>,
-    /// The `replace` rules.
-    pub replacements: Vec<usize>,
-    /// The pack's ids that a user can pass to `--accept`.
-    pub decisions: IndexSet<String>,
+    /// The names are in lower case. Several API groups or versions can share a name.
+    kind_positions_by_name: HashMap<String, Vec<usize>>,
+    pub first_kind_by_api_version: IndexMap<String, usize>,
+    /// One entry for each kind, at the kind's position.
+    pub per_kind: Vec<KindIndex>,
+    pub replace_rule_positions: Vec<usize>,
+    /// What a user can pass to `--accept`, to allow a lossy or risky conversion.
+    pub decision_ids: IndexSet<String>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct KindIndex {
-    pub rules: Vec<usize>,
-    /// The fields that change between a list of one entry and that entry alone.
-    pub rewrapped: Vec<FieldPath>,
+    pub rule_positions: Vec<usize>,
+    /// The fields that gain or lose a list in the upgrade: `a: [{b: 1}]` <-> `a: {b: 1}`.
+    pub list_wrapping_fields: Vec<FieldPath>,
 }
 
 impl Index {
     pub fn of(pack: &Pack) -> Self {
-        let mut index = Self { of_kind: vec![KindIndex::default(); pack.kinds.len()], ..Self::default() };
+        let mut kind_positions_by_name: HashMap<String, Vec<usize>> = HashMap::new();
+        let mut first_kind_by_api_version = IndexMap::new();
         for (position, kind) in pack.kinds().enumerate() {
-            index.kinds.entry(kind.name.to_ascii_lowercase()).or_default().push(position);
-            index.groups.entry(kind.api_version()).or_insert(position);
+            kind_positions_by_name.entry(kind.name.to_ascii_lowercase()).or_default().push(position);
+            first_kind_by_api_version.entry(kind.api_version()).or_insert(position);
         }
-        index.decisions.extend(decision_ids(pack).map(str::to_owned));
-        for (position, rule) in pack.rules.iter().enumerate() {
-            if let Some(KindChange::Replace(_)) = rule.kind_change() {
-                index.replacements.push(position);
-            }
-            for kind_position in rule.kinds.iter().filter_map(|key| pack.kinds.get_index_of(key)) {
-                let entry = &mut index.of_kind[kind_position];
-                entry.rules.push(position);
-                for change in rule.field_changes().filter(|change| change.wraps_or_unwraps_list()) {
-                    entry.rewrapped.push(change.old.clone());
-                }
-            }
+        Self {
+            kind_positions_by_name,
+            first_kind_by_api_version,
+            per_kind: index_each_kind(pack),
+            replace_rule_positions: replace_rule_positions(pack),
+            decision_ids: decision_ids(pack).map(str::to_owned).collect(),
         }
-        index
     }
 
-    /// Indexes a pack that has only some of the rules of `whole`. Keeps the `rewrapped` fields of the omitted rules
-    /// too: such a rule may already have added or removed a list in an object, so paths must still match either form.
-    pub fn of_part(part: &Pack, whole: &Self) -> Self {
-        let mut index = Self::of(part);
-        for (entry, whole_entry) in index.of_kind.iter_mut().zip(&whole.of_kind) {
-            entry.rewrapped.clone_from(&whole_entry.rewrapped);
+    /// Indexes the result of `Pack::for_stage`: a pack with the same kinds as the `whole` one, in the same order, but
+    /// with only some of its rules.
+    pub fn of_stage(stage_pack: &Pack, whole: &Self) -> Self {
+        let mut index = Self::of(stage_pack);
+        // An omitted rule may already have added or removed a list in an object, so paths must match either form.
+        for (entry, whole_entry) in index.per_kind.iter_mut().zip(&whole.per_kind) {
+            entry.list_wrapping_fields.clone_from(&whole_entry.list_wrapping_fields);
         }
         index
     }
 
     /// The kinds with this name, in any letter case.
     pub fn kind_positions_named(&self, name: &str) -> &[usize] {
-        self.kinds.get(&name.to_ascii_lowercase()).map_or(&[], Vec::as_slice)
+        self.kind_positions_by_name.get(&name.to_ascii_lowercase()).map_or(&[], Vec::as_slice)
     }
 }
 
-/// The ids that a user can accept: those of the shapes' decisions, and then those of the rules.
+fn index_each_kind(pack: &Pack) -> Vec<KindIndex> {
+    let mut per_kind = vec![KindIndex::default(); pack.kinds.len()];
+    for (rule_position, rule) in pack.rules.iter().enumerate() {
+        for kind_position in rule.kinds.iter().filter_map(|key| pack.kinds.get_index_of(key)) {
+            let entry = &mut per_kind[kind_position];
+            entry.rule_positions.push(rule_position);
+            for change in rule.field_changes().filter(|change| change.wraps_or_unwraps_list()) {
+                entry.list_wrapping_fields.push(change.old.clone());
+            }
+        }
+    }
+    per_kind
+}
+
+fn replace_rule_positions(pack: &Pack) -> Vec<usize> {
+    let is_replace = |rule: &Rule| matches!(rule.kind_change(), Some(KindChange::Replace(_)));
+    (0..pack.rules.len()).filter(|position| is_replace(&pack.rules[*position])).collect()
+}
+
+/// The ids of the substitutions that `reshape` rules can make, such as weekly for monthly, and then those of the rules.
 fn decision_ids(pack: &Pack) -> impl Iterator<Item = &str> {
     let shape_ids = pack.shapes.values().flat_map(|shape| &shape.decisions).map(|decision| &decision.id);
     let rule_ids = pack.rules.iter().filter_map(decision_id_of);
     shape_ids.chain(rule_ids).map(String::as_str)
 }
 
-/// The id that a user accepts for `rule`: the rule's own, or the one that a `rebuild` names.
+/// The rule's own id if the rule can block an object until it is accepted. A `rebuild` rule names a separate id, which
+/// allows converting an object that lacks its live resource's ID.
 fn decision_id_of(rule: &Rule) -> Option<&String> {
     if rule.needs_acceptance() {
         Some(&rule.id)

@@ -43,7 +43,6 @@ struct Header {
     format_version: Spanned<u32>,
 }
 
-/// The position of each part of a pack in its text.
 #[derive(Deserialize)]
 struct PartPositions {
     follows: Option<Spanned<IgnoredAny>>,

@@ -16,7 +16,6 @@ use super::{Decisions, Kind, Pack};
 use crate::change::values::{Shape, Table};
 use crate::change::{Change, KindChange, Rule, Section};
 
-/// What is wrong with a pack, and in which part.
 pub struct PackFault {
     pub part: PackPart,
     pub why: String,
@@ -40,33 +39,44 @@ pub enum PackPart {
 type Kinds = IndexMap<String, Kind>;
 type Shapes = IndexMap<String, Arc<Shape>>;
 
+/// The keys of the kinds that `replace` rules name.
+#[derive(Default)]
+struct Replacements {
+    replaced: HashSet<String>,
+    successors: HashSet<String>,
+}
+
+impl Replacements {
+    fn in_rules(rules: &[WrittenRule]) -> Self {
+        let mut keys = Self::default();
+        for rule in rules {
+            if let Some(successor) = rule.successor() {
+                keys.replaced.extend(rule.kinds.iter().cloned());
+                keys.successors.insert(successor.clone());
+            }
+        }
+        keys
+    }
+}
+
 /// Builds the pack, or returns the first fault in it. The caller handles the `follows` key.
 pub fn build_pack(written: WrittenPack) -> Result<Pack, PackFault> {
     let WrittenPack { name, kinds, other_kinds, tables, shapes, rules: mut written_rules, waivers, .. } =
         written;
-    // 1. Expand the wildcards in each rule's `kinds`, and check the kinds.
-    let mut replaced_keys: HashSet<String> = HashSet::new();
-    let mut replaced_or_successor_keys: HashSet<String> = HashSet::new();
     for rule in &mut written_rules {
         rule.kinds = expand_kind_patterns(&rule.kinds, &kinds);
-        if let Some(successor) = rule.successor() {
-            replaced_keys.extend(rule.kinds.iter().cloned());
-            replaced_or_successor_keys.extend(rule.kinds.iter().cloned());
-            replaced_or_successor_keys.insert(successor.clone());
-        }
     }
-    check_kinds(&kinds, &replaced_or_successor_keys)?;
+    let replacements = Replacements::in_rules(&written_rules);
+    check_kinds(&kinds, &replacements)?;
 
-    // 2. Convert each rule.
     let shapes: Shapes = shapes.into_iter().map(|(name, shape)| (name, Arc::new(shape))).collect();
     let mut rules = Vec::with_capacity(written_rules.len());
     for (position, mut rule) in written_rules.into_iter().enumerate() {
-        let change = take_change(&mut rule, &kinds, &replaced_keys, &tables, &shapes)
+        let change = convert_action(&mut rule, &kinds, &replacements, &tables, &shapes)
             .map_err(|why| PackFault::in_rule(position, &rule.id, &why))?;
         rules.push(Rule { id: rule.id, why: rule.why, since: rule.since, kinds: rule.kinds, change });
     }
 
-    // 3. Assemble the pack, and run the checks that span several rules.
     let mut pack = Pack {
         name,
         earlier: None,
@@ -80,30 +90,26 @@ pub fn build_pack(written: WrittenPack) -> Result<Pack, PackFault> {
         index: Index::default(),
     };
     pack.index = Index::of(&pack);
-    check_ids_and_shapes(&pack)?;
-    for (position, rule) in pack.rules.iter().enumerate() {
-        check_rule_against_pack(&pack, rule, &replaced_keys)
-            .map_err(|why| PackFault::in_rule(position, &rule.id, &why))?;
-    }
+    check_across_rules(&pack, &replacements)?;
     Ok(pack)
 }
 
 /// Takes the action out of `rule`, and converts it to a `Change`. Fails if the rule names an unknown kind.
-fn take_change(
+fn convert_action(
     rule: &mut WrittenRule,
     kinds: &Kinds,
-    replaced_keys: &HashSet<String>,
+    replacements: &Replacements,
     tables: &IndexMap<String, Table>,
     shapes: &Shapes,
 ) -> Result<Change, String> {
     let Some(action) = rule.take_action() else {
         return Err("it needs exactly one action".to_owned());
     };
-    // A kind changes in place if it keeps both its name and its API version.
+    // Whether any of the rule's kinds keeps both its name and its API version.
     let mut is_in_place = false;
     for key in &rule.kinds {
         let kind = look_up("kinds", kinds, key)?;
-        if kind.new_version.is_none() && !replaced_keys.contains(key) {
+        if kind.new_version.is_none() && !replacements.replaced.contains(key) {
             is_in_place = true;
         }
     }
@@ -112,7 +118,7 @@ fn take_change(
 }
 
 /// Expands a rule's `kinds` to keys of the pack's kinds: `["*", "!Bucket"]` gives every key but `Bucket`.
-/// An entry that matches no kind is kept, so that `take_change` reports it as unknown.
+/// An entry that matches no kind is kept, so that `convert_action` reports it as unknown.
 fn expand_kind_patterns(entries: &[String], kinds: &Kinds) -> Vec<String> {
     let mut keys = IndexSet::new();
     for entry in entries {
@@ -142,7 +148,6 @@ fn matches_kind(pattern: &str, key: &str, kind: &Kind) -> bool {
     pattern.contains('*') && matches_glob(pattern, &format!("{}.{}", kind.name, kind.group))
 }
 
-/// Whether `text` matches `pattern`, in which `*` matches any text.
 fn matches_glob(pattern: &str, text: &str) -> bool {
     let Some((prefix, after_prefix)) = pattern.split_once('*') else { return pattern == text };
     let (middle, suffix) = after_prefix.rsplit_once('*').unwrap_or(("", after_prefix));
@@ -157,12 +162,11 @@ fn matches_glob(pattern: &str, text: &str) -> bool {
     true
 }
 
-/// Checks the entries under `kinds`.
-fn check_kinds(kinds: &Kinds, replaced_or_successor_keys: &HashSet<String>) -> Result<(), PackFault> {
+fn check_kinds(kinds: &Kinds, replacements: &Replacements) -> Result<(), PackFault> {
     let mut seen_versions = HashSet::new();
     for (key, kind) in kinds {
         let is_repeated = !seen_versions.insert((kind.crd_name(), &kind.version));
-        let is_in_replace = replaced_or_successor_keys.contains(key);
+        let is_in_replace = replacements.replaced.contains(key) || replacements.successors.contains(key);
         let why = if is_repeated {
             "its CRD is listed twice"
         } else if !has_valid_names(kind) {
@@ -188,29 +192,39 @@ fn has_valid_names(kind: &Kind) -> bool {
     names.all(|name| !name.is_empty() && name.chars().all(is_valid_char))
 }
 
-/// Checks each shape, and that ids are unique across rules and decisions, because `--accept` takes either.
-fn check_ids_and_shapes(pack: &Pack) -> Result<(), PackFault> {
-    let rule_ids = pack.rules.iter().map(|rule| &rule.id);
-    let shape_ids = pack.shapes.values().flat_map(|shape| &shape.decisions).map(|decision| &decision.id);
-    let rebuild_ids =
-        pack.rules.iter().filter_map(Rule::kind_change).filter_map(KindChange::rebuild_decision_id);
-    let mut use_counts: HashMap<&String, usize> = HashMap::new();
-    for id in rule_ids.chain(shape_ids).chain(rebuild_ids) {
-        *use_counts.entry(id).or_default() += 1;
-    }
+/// Checks the shapes, then that the rules' ids are unique, and then each rule against the others.
+fn check_across_rules(pack: &Pack, replacements: &Replacements) -> Result<(), PackFault> {
+    let id_counts = count_ids(pack);
     for (name, shape) in &pack.shapes {
         let in_shape = |why| PackFault { part: PackPart::Shape(name.clone()), why };
         check_shape(name, shape).map_err(in_shape)?;
-        if let Some(decision) = shape.decisions.iter().find(|decision| use_counts[&decision.id] > 1) {
+        if let Some(decision) = shape.decisions.iter().find(|decision| id_counts[&decision.id] > 1) {
             return Err(in_shape(used_twice(&decision.id)));
         }
     }
     for (position, rule) in pack.rules.iter().enumerate() {
-        if use_counts[&rule.id] > 1 {
+        if id_counts[&rule.id] > 1 {
             return Err(PackFault::in_rule(position, &rule.id, &used_twice(&rule.id)));
         }
     }
+    for (position, rule) in pack.rules.iter().enumerate() {
+        check_rule_against_pack(pack, rule, replacements)
+            .map_err(|why| PackFault::in_rule(position, &rule.id, &why))?;
+    }
     Ok(())
+}
+
+/// How often each id is used. Rules and decisions are counted together, because `--accept` takes the id of either.
+fn count_ids(pack: &Pack) -> HashMap<&String, usize> {
+    let rule_ids = pack.rules.iter().map(|rule| &rule.id);
+    let shape_ids = pack.shapes.values().flat_map(|shape| &shape.decisions).map(|decision| &decision.id);
+    let rebuild_ids =
+        pack.rules.iter().filter_map(Rule::kind_change).filter_map(KindChange::rebuild_decision_id);
+    let mut counts = HashMap::new();
+    for id in rule_ids.chain(shape_ids).chain(rebuild_ids) {
+        *counts.entry(id).or_default() += 1;
+    }
+    counts
 }
 
 fn used_twice(id: &str) -> String {
@@ -237,14 +251,13 @@ fn check_shape(name: &str, shape: &Shape) -> Result<(), String> {
     Ok(())
 }
 
-/// Runs the checks of a rule that depend on the pack's other rules.
-fn check_rule_against_pack(pack: &Pack, rule: &Rule, replaced_keys: &HashSet<String>) -> Result<(), String> {
+fn check_rule_against_pack(pack: &Pack, rule: &Rule, replacements: &Replacements) -> Result<(), String> {
     ensure(!rule.kinds.is_empty(), "`kinds` is empty")?;
     match rule.kind_change() {
         Some(KindChange::Replace(replace)) => {
             look_up("kinds", &pack.kinds, &replace.with)?;
             ensure(rule.kinds.len() == 1, "`replace` takes one kind")?;
-            ensure(!replaced_keys.contains(&replace.with), "the successor is itself replaced")
+            ensure(!replacements.replaced.contains(&replace.with), "the successor is itself replaced")
         }
         Some(KindChange::Rebuild(_)) => {
             let is_alone = rule.kinds.iter().all(|key| pack.rules_for(&pack.kinds[key]).count() == 1);

@@ -185,14 +185,17 @@ impl Pack {
     /// The pack's entry for the object's kind. The group has to match too, because other groups reuse kind names.
     pub fn kind_of(&self, object: &Value) -> Option<&Kind> {
         let version = object["apiVersion"].as_str()?.rsplit('/').next()?;
-        let entries = || self.kinds_named_ignoring_case(object.kind()).filter(|kind| kind.is_kind_of(object));
-        if let Some(entry) = entries().find(|kind| kind.version == version) {
-            return Some(entry);
+        let listed_versions =
+            || self.kinds_named_ignoring_case(object.kind()).filter(|kind| kind.is_kind_of(object));
+        if let Some(same_version) = listed_versions().find(|kind| kind.version == version) {
+            return Some(same_version);
         }
         // A kind that is listed once, without a `new_version`, matches an object of any API version.
-        let entry = entries().next()?;
-        let matches_any_version = entry.new_version.is_none() && entries().count() == 1;
-        matches_any_version.then_some(entry)
+        let mut other_versions = listed_versions();
+        match (other_versions.next(), other_versions.next()) {
+            (Some(only), None) if only.new_version.is_none() => Some(only),
+            _ => None,
+        }
     }
 
     /// The kinds with this name, in any letter case.
@@ -207,7 +210,7 @@ impl Pack {
 
     /// One kind for each API group and version, to stand for that group.
     pub fn one_kind_per_group(&self) -> impl Iterator<Item = &Kind> {
-        self.index.groups.values().map(|position| &self.kinds[*position])
+        self.index.first_kind_by_api_version.values().map(|position| &self.kinds[*position])
     }
 
     /// Whether the kind `name` is known not to exist: the pack lists all kinds of `group`, and `name` is not one.
@@ -268,7 +271,7 @@ impl Pack {
     }
 
     pub fn rules_for<'a>(&'a self, kind: &Kind) -> impl DoubleEndedIterator<Item = &'a Rule> + use<'a> {
-        let positions = self.index_entry(kind).into_iter().flat_map(|index| &index.rules);
+        let positions = self.index_entry(kind).into_iter().flat_map(|index| &index.rule_positions);
         positions.map(|position| &self.rules[*position])
     }
 
@@ -276,29 +279,29 @@ impl Pack {
     fn index_entry(&self, kind: &Kind) -> Option<&KindIndex> {
         for &position in self.index.kind_positions_named(&kind.name) {
             if self.kinds[position] == *kind {
-                return Some(&self.index.of_kind[position]);
+                return Some(&self.index.per_kind[position]);
             }
         }
         None
     }
 
-    /// The kind's fields that change between a list of one entry and that entry alone.
+    /// The kind's fields that gain or lose a list in the upgrade: `a: [{b: 1}]` <-> `a: {b: 1}`.
     pub fn rewrapped_fields(&self, kind: &Kind) -> &[FieldPath] {
-        self.index_entry(kind).map_or(&[], |index| &index.rewrapped)
+        self.index_entry(kind).map_or(&[], |index| &index.list_wrapping_fields)
     }
 
-    /// The longest prefix of `path` that no list or change of list affects. See [`stable_ancestor`].
+    /// `path`, cut at its first field that is a list, or gains or loses one: `a.b[].c` -> `a.b`.
     pub fn stable_ancestor(&self, kind: &Kind, path: &FieldPath) -> FieldPath {
         stable_ancestor(path, self.rewrapped_fields(kind))
     }
 
-    /// Whether `path` is below a `rewrapped` field, and so differs before and after the upgrade.
+    /// Whether `path` is below a field that gains or loses a list, and so differs before and after the upgrade.
     pub fn is_inside_rewrapped(&self, kind: &Kind, path: &FieldPath) -> bool {
         self.rewrapped_fields(kind).iter().any(|field| path.below(field).is_some())
     }
 
     pub fn successions(&self) -> impl Iterator<Item = Succession<'_>> {
-        self.index.replacements.iter().filter_map(|position| {
+        self.index.replace_rule_positions.iter().filter_map(|position| {
             let rule = &self.rules[*position];
             let Some(KindChange::Replace(replace)) = rule.kind_change() else { return None };
             // Loading has checked that a `replace` rule has exactly one kind.

@@ -27,7 +27,7 @@ impl Pack {
                 kind.new_version = None;
             }
         }
-        pack.index = Index::of_part(&pack, &self.index);
+        pack.index = Index::of_stage(&pack, &self.index);
         pack
     }
 

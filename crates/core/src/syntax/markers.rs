@@ -15,8 +15,8 @@ pub static MARKER: LazyLock<Regex> =
 /// The start of a variable or a template action: `${`, `$(`, `$NAME`, `{{`, `{%`, `<%` or `(@=`.
 static VARIABLE: LazyLock<Regex> = LazyLock::new(|| compile_regex(r"\$[{(]|\$[A-Z_]{2}|\{[{%]|<%|\(@="));
 
-/// A marker is appended to a value only below these keys. Elsewhere the value may be a name or a path, which must
-/// stay as written. A null is replaced by its marker under any key.
+/// A marker is appended to a value only at or below these keys. Elsewhere the value may be a name or a path, which
+/// must stay as written. A null is replaced by its marker under any key.
 const SETTINGS_KEYS: [&str; 3] = ["forProvider", "initProvider", "value"];
 
 /// What a marker applies to on a line without a key, or at the end of the text.
@@ -33,9 +33,13 @@ pub fn has_marker(text: &str) -> bool {
     text.contains('#') && MARKER.is_match(text)
 }
 
-/// Appends each marker to its scalar in `value`, so that later code treats the scalar as a variable: `a: 1 #@ x` gives
-/// the string `1 #@ x`. `node` is the syntax tree of `value` in `text`.
-pub fn append_to_values(text: &str, node: &Node, value: &mut Value, is_below_settings_key: bool) {
+/// Appends markers to their scalars in `document`, so that later code treats those as variables: `a: 1 #@ x` gives the
+/// string `1 #@ x`. `SETTINGS_KEYS` says which scalars get one. `root` is the syntax tree of `document` in `text`.
+pub fn append_to_values(text: &str, root: &Node, document: &mut Value) {
+    append_below(text, root, document, false);
+}
+
+fn append_below(text: &str, node: &Node, value: &mut Value, is_below_settings_key: bool) {
     for (index, entry) in node.entries().iter().enumerate() {
         let member = match entry.name() {
             Some(name) => value.get_mut(name),
@@ -45,7 +49,7 @@ pub fn append_to_values(text: &str, node: &Node, value: &mut Value, is_below_set
         let is_setting =
             is_below_settings_key || entry.name().is_some_and(|name| SETTINGS_KEYS.contains(&name));
         if !matches!(entry.value.kind, NodeKind::Scalar) {
-            append_to_values(text, &entry.value, member, is_setting);
+            append_below(text, &entry.value, member, is_setting);
             continue;
         }
         let Some(marker) = marker_after(text, entry.value.range.end) else { continue };

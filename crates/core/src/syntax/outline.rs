@@ -15,6 +15,7 @@ use super::edit::{Entry, Key, Layout, Node, NodeKind, Style, Syntax};
 pub fn roots(text: &str) -> Vec<Node> {
     let mut options = Options::default();
     options.emit_comments = false;
+    // `text` has been parsed before, so no error is expected. One would only end the events early.
     let events = Parser::new_from_str_with_options(text, options).map_while(Result::ok);
     let mut reader =
         Reader { text, events: events.filter(|(event, _)| starts_or_ends_node(event)), offset: 0 };
@@ -69,17 +70,17 @@ struct Reader<'t, E> {
 
 impl<'t, E: Iterator<Item = (Event<'t>, Span)>> Reader<'t, E> {
     fn read_node(&mut self) -> Option<Node> {
-        self.read_node_and_text().map(|(_, node)| node)
+        self.read_node_with_key_name().map(|(_, node)| node)
     }
 
-    /// The next node, with its text if it is a scalar, for use as a key. None at the end of a collection.
-    fn read_node_and_text(&mut self) -> Option<(String, Node)> {
+    /// The next node, with the name that it has as a map key: its text if it is a scalar. None at a collection's end.
+    fn read_node_with_key_name(&mut self) -> Option<(String, Node)> {
         let (event, span) = self.events.next()?;
         let span = span.byte_range()?;
         let anchor = event.anchor_id();
         let name = event.scalar().map(|(text, _)| text.to_owned()).unwrap_or_default();
-        let (range, form) = match event {
-            Event::Scalar { style, .. } => self.scalar_range(span, style),
+        let (range, kind) = match event {
+            Event::Scalar { style, .. } => self.locate_scalar(span, style),
             Event::Alias { anchor_id, .. } => (span, NodeKind::Alias(anchor_id)),
             Event::MappingStart { style, .. } => self.read_collection(span, style, CollectionKind::Map),
             Event::SequenceStart { style, .. } => self.read_collection(span, style, CollectionKind::List),
@@ -92,21 +93,18 @@ impl<'t, E: Iterator<Item = (Event<'t>, Span)>> Reader<'t, E> {
             }
         };
         self.offset = range.end;
-        Some((name, Node { range, kind: form, anchor }))
+        Some((name, Node { range, kind, anchor }))
     }
 
     /// The range of a scalar, without trailing whitespace. A block scalar's range starts at its `|` or `>`.
-    fn scalar_range(&self, span: Range<usize>, style: ScalarStyle) -> (Range<usize>, NodeKind) {
+    fn locate_scalar(&self, span: Range<usize>, style: ScalarStyle) -> (Range<usize>, NodeKind) {
         let end = self.text[..span.end].trim_end().len();
         match style {
             ScalarStyle::Literal { .. } | ScalarStyle::Folded { .. } => {
                 let start = self.peek_word_if(|word| word.starts_with(['|', '>'])).unwrap_or(span.start);
-                let form = if self.text[start..].starts_with('|') {
-                    NodeKind::LiteralBlock
-                } else {
-                    NodeKind::Scalar
-                };
-                (start..end.max(start), form)
+                let is_literal = self.text[start..].starts_with('|');
+                let kind = if is_literal { NodeKind::LiteralBlock } else { NodeKind::Scalar };
+                (start..end.max(start), kind)
             }
             // An omitted value, as in `key:`, gets an empty range just after the colon.
             ScalarStyle::Plain { implicit: true, .. } => {
@@ -119,7 +117,7 @@ impl<'t, E: Iterator<Item = (Event<'t>, Span)>> Reader<'t, E> {
         }
     }
 
-    /// Reads the entries of the collection whose start event has `span`, and returns its range and its form.
+    /// Reads the entries of the collection whose start event has `span`, and returns its range and its entries.
     fn read_collection(
         &mut self,
         span: Range<usize>,
@@ -133,15 +131,16 @@ impl<'t, E: Iterator<Item = (Event<'t>, Span)>> Reader<'t, E> {
         }
         let entries_range =
             entries.first().zip(entries.last()).map(|(first, last)| first.range.start..last.range.end);
-        let (opening_bracket, form) = match collection {
+        let (opening_bracket, kind) = match collection {
             CollectionKind::Map => ('{', NodeKind::Map(layout, entries)),
             CollectionKind::List => ('[', NodeKind::List(layout, entries)),
         };
         let has_brackets = self.text[span.start..].starts_with(opening_bracket);
         match (layout, entries_range) {
-            (Layout::Block, Some(range)) => (range, form),
-            (Layout::Bracketed, _) if has_brackets => (span.start..self.offset, form),
-            // A pair without braces, as in `[a: b]`, can only be replaced whole.
+            (Layout::Block, Some(range)) => (range, kind),
+            // Reading the end event has moved `offset` past the closing bracket.
+            (Layout::Bracketed, _) if has_brackets => (span.start..self.offset, kind),
+            // A pair without braces, as in `[a: b]`, can only be replaced whole, so the editor sees it as a scalar.
             (_, range) => (range.unwrap_or(span), NodeKind::Scalar),
         }
     }
@@ -155,7 +154,7 @@ impl<'t, E: Iterator<Item = (Event<'t>, Span)>> Reader<'t, E> {
 
     /// The next map entry. None at the end of the map.
     fn read_map_entry(&mut self, layout: Layout) -> Option<Entry> {
-        let (name, Node { range, .. }) = self.read_node_and_text()?;
+        let (name, Node { range, .. }) = self.read_node_with_key_name()?;
         let value = self.read_node()?;
         Some(self.finish_entry(range.start, Some(Key { name, range }), value, layout))
     }

@@ -14,7 +14,8 @@ use crate::base::Location;
 
 pub struct ParsedYaml {
     pub text: String,
-    /// A value with a marker has the marker's text appended, so that later code does not take it for a literal.
+    /// A marker's text replaces a null, and is appended to a value at or below `forProvider`, `initProvider` or
+    /// `value`, so that later code does not take that value for a literal.
     pub documents: Vec<Value>,
     pub has_markers: bool,
     /// Each document's tree of byte ranges, or None for a scalar. Built on first use, because most texts need none.
@@ -35,8 +36,7 @@ impl ParsedYaml {
             let mut documents = parsed.documents.clone();
             for (root, document) in parsed.syntax_trees().iter().zip(&mut documents) {
                 if let Some(root) = root {
-                    let is_below_settings_key = false;
-                    markers::append_to_values(text, root, document, is_below_settings_key);
+                    markers::append_to_values(text, root, document);
                 }
             }
             parsed.documents = documents;
@@ -65,43 +65,49 @@ impl ParsedYaml {
         self.syntax_trees()[document].as_ref()?.find(at.parts())
     }
 
-    /// The byte range to highlight in a message about `at`, or about its nearest ancestor in the text. `within` is a
-    /// range in the string at `at`. It narrows the result only if that string is a `|` block.
+    /// The byte range to highlight in a message about `at`, or about its nearest ancestor in the text. If the value at
+    /// `at` is a string in a `|` block, `substring` narrows the result to that part of the string.
     pub fn highlight_range(
         &self,
         document: usize,
         at: &Location,
-        within: Option<&Range<usize>>,
+        substring: Option<&Range<usize>>,
     ) -> Range<usize> {
         let Some(root) = &self.syntax_trees()[document] else { return 0..0 };
         let (range, node) = root.find_or_nearest_ancestor(at.parts());
         if matches!(node.kind, NodeKind::LiteralBlock)
-            && let Some(within) = within
+            && let Some(substring) = substring
             && let Some(Value::String(string)) = at.get(&self.documents[document])
         {
-            return self.range_in_literal(node, string, within).unwrap_or(range);
+            return self.range_in_literal(node, string, substring).unwrap_or(range);
         }
         range
     }
 
-    /// Turns `within`, a range in `string`, into a range in the text. `block` is the `|` block that holds the string.
-    fn range_in_literal(&self, block: &Node, string: &str, within: &Range<usize>) -> Option<Range<usize>> {
-        let (before, after) = string.split_at_checked(within.start)?;
-        // The string lacks the block's indentation. So find the same line in the text, and count from its end.
+    /// Where `substring`, a byte range of `string`, is in the text. `block` is the `|` block that holds the string.
+    fn range_in_literal(&self, block: &Node, string: &str, substring: &Range<usize>) -> Option<Range<usize>> {
+        let (before, after) = string.split_at_checked(substring.start)?;
+        // The string's lines lack the block's indentation, so only the distance to a line's end is the same in both.
+        let line_in_string = before.matches('\n').count();
+        let distance_to_line_end = after.find('\n').unwrap_or(after.len());
         // The block's first line has only the `|`.
-        let lines_before = 1 + before.matches('\n').count();
-        let mut lines = self.text[block.range.start..].split_inclusive('\n');
-        let bytes_before: usize = lines.by_ref().take(lines_before).map(str::len).sum();
+        let line_end = self.end_of_line(block, line_in_string + 1)?;
+        let start = line_end.saturating_sub(distance_to_line_end);
+        Some(start..start + substring.len())
+    }
+
+    /// The offset in the text at which a line of `node` ends. Its first line has the `index` 0.
+    fn end_of_line(&self, node: &Node, index: usize) -> Option<usize> {
+        let mut lines = self.text[node.range.start..].split_inclusive('\n');
+        let bytes_before: usize = lines.by_ref().take(index).map(str::len).sum();
         let line = lines.next()?.trim_end_matches(['\r', '\n']);
-        let line_end = block.range.start + bytes_before + line.len();
-        let bytes_to_line_end = after.find('\n').unwrap_or(after.len());
-        let start = line_end.saturating_sub(bytes_to_line_end);
-        Some(start..start + within.len())
+        Some(node.range.start + bytes_before + line.len())
     }
 
     /// Whether the text may have markers, YAML anchors or a sops signature. Each can make `edited_text` fail.
     pub fn editing_may_fail(&self) -> bool {
-        self.has_markers || self.text.contains('&') || self.documents.iter().any(sops::is_signed)
+        let may_have_anchors = self.text.contains('&');
+        self.has_markers || may_have_anchors || self.documents.iter().any(sops::is_signed)
     }
 
     /// Whether sops could no longer decrypt the text if its values were changed to `documents`.
@@ -135,12 +141,12 @@ impl ParsedYaml {
         if moves_marker {
             return None;
         }
-        let breaks_json = !is_bracketed_but_not_json(text) && is_bracketed_but_not_json(&new_text);
+        let breaks_json = is_invalid_json_list(&new_text) && !is_invalid_json_list(text);
         if breaks_json { None } else { Some(new_text) }
     }
 }
 
-/// Whether the text starts with `[` and is not valid JSON. Kustomize reads a patch that starts so as strict JSON.
-fn is_bracketed_but_not_json(text: &str) -> bool {
+/// Kustomize reads a patch that starts with `[` as strict JSON, and would refuse such a text.
+fn is_invalid_json_list(text: &str) -> bool {
     text.starts_with('[') && serde_json::from_str::<IgnoredAny>(text).is_err()
 }

@@ -1,6 +1,6 @@
 //! Turns byte offsets into lines and columns, and cuts out lines for messages, with sensitive values hidden.
 
-use std::cell::RefCell;
+use std::cell::{RefCell, RefMut};
 use std::ops::Range;
 
 use serde::Serialize;
@@ -98,26 +98,37 @@ impl<'t> Lines<'t> {
         let range_start = self.text.floor_char_boundary(range.start);
         let line_number = self.number_at(range_start);
         let line = self.range(line_number);
-        // These four are offsets in the whole text. The marked part lies within the shown part of the line.
-        let marked_start = range_start.min(line.end);
-        let shown_start =
-            self.text.floor_char_boundary(marked_start.saturating_sub(CONTEXT_BYTES).max(line.start));
-        let shown_end = self.text.floor_char_boundary((marked_start + CONTEXT_BYTES).min(line.end));
-        let marked_end = self.text.floor_char_boundary(range.end.clamp(marked_start, shown_end));
         let line_text = &self.text[line.clone()];
+
+        // From here on, offsets count from the start of the line.
+        let marked_start = range_start.min(line.end) - line.start;
+        let shown = context_around(line_text, marked_start);
+        let marked_end = range.end.saturating_sub(line.start).clamp(marked_start, shown.end);
+        let marked_end = line_text.floor_char_boundary(marked_end);
+
+        // Hiding a value changes the length, so the marked range is measured in the redacted text.
+        let sensitive_values = self.sensitive_values(line_number, line_text);
+        let redacted_up_to =
+            |end: usize| sensitive::redacted_excerpt(line_text, shown.start..end, &sensitive_values.ranges);
+        Excerpt {
+            position: Position { line: line_number, column: line_text[..marked_start].chars().count() + 1 },
+            line: redacted_up_to(shown.end),
+            marked: redacted_up_to(marked_start).len()..redacted_up_to(marked_end).len(),
+        }
+    }
+
+    fn sensitive_values(&self, line_number: usize, line_text: &str) -> RefMut<'_, SensitiveValues> {
         let mut cache = self.cache.borrow_mut();
         if cache.line_number != line_number {
             *cache = SensitiveValues { line_number, ranges: sensitive::sensitive_value_ranges(line_text) };
         }
-        // Hiding a value changes the length, so the marked range is measured in the text as it is shown.
-        let shown_up_to = |end: usize| {
-            sensitive::redacted_excerpt(line_text, shown_start - line.start..end - line.start, &cache.ranges)
-        };
-        let column = self.text[line.start..marked_start].chars().count() + 1;
-        Excerpt {
-            position: Position { line: line_number, column },
-            line: shown_up_to(shown_end),
-            marked: shown_up_to(marked_start).len()..shown_up_to(marked_end).len(),
-        }
+        cache
     }
+}
+
+/// The part of `line` within `CONTEXT_BYTES` of `offset`.
+fn context_around(line: &str, offset: usize) -> Range<usize> {
+    let start = line.floor_char_boundary(offset.saturating_sub(CONTEXT_BYTES));
+    let end = line.floor_char_boundary((offset + CONTEXT_BYTES).min(line.len()));
+    start..end
 }

@@ -57,7 +57,9 @@ fn specific_rule(
             Some(removals::propose(schemas, path, path_in_section, *moved_to_status))
         }
         SchemaChange::Reshaped { from, to } | SchemaChange::Retyped { from, to } => {
-            retype_rule(schemas, path, path_in_section, *from, *to)
+            let old_schema = schema_at_loosely(schemas.old, path);
+            let new_schema = schema_at_loosely(schemas.new, path);
+            RetypedField { path, path_in_section, from: *from, to: *to, old_schema, new_schema }.rule()
         }
         SchemaChange::NewlyRequired => Some(require_rule(schemas, path, path_in_section)),
         // A rule can repeat schema keywords such as `maximum`, but not a CEL expression.
@@ -71,7 +73,6 @@ fn specific_rule(
     }
 }
 
-/// A `stop` rule for every object of the kind.
 fn stop_rule_for_kind(breakage: &Break) -> Proposal {
     let no_field = FieldPath::default();
     match breakage.change {
@@ -112,60 +113,79 @@ fn generic_stop_rule(path_in_section: &FieldPath, breakage: &Break) -> Proposal 
         )
 }
 
-/// The rule for a field whose type changed. None if no rule could tell an old value from a new one. Tries in order:
-/// adding or removing a list, converting a scalar, turning a map of strings into a typed object, and asking the user.
-fn retype_rule(
-    schemas: &Schemas<'_>,
-    path: &FieldPath,
-    path_in_section: &FieldPath,
+struct RetypedField<'a> {
+    path: &'a FieldPath,
+    path_in_section: &'a FieldPath,
     from: Form,
     to: Form,
-) -> Option<Proposal> {
-    let has_members = |form: Form| matches!(form, Form::Object | Form::Map);
-    let types_look_alike = to == Form::Any || (has_members(from) && has_members(to));
-    if types_look_alike {
-        return None;
-    }
-    let old_schema = schema_at_loosely(schemas.old, path);
-    let new_schema = schema_at_loosely(schemas.new, path);
-    let settings = json!({"from": from, "to": to});
+    old_schema: &'a Value,
+    new_schema: &'a Value,
+}
 
-    // A pack can add or remove a list only around a whole field of a known type.
-    let is_list_entry = path.without_trailing_each() != *path;
-    if !is_list_entry && from != Form::Any {
-        if from == Form::List && Form::of(&old_schema["items"]) == Some(to) {
-            return Some(Proposal::new(
-                Action::Rewrap,
-                path_in_section,
-                "it is no longer a list of one",
-                settings,
-            ));
+impl RetypedField<'_> {
+    /// None if no rule could tell an old value from a new one.
+    fn rule(&self) -> Option<Proposal> {
+        let has_members = |form: Form| matches!(form, Form::Object | Form::Map);
+        let types_look_alike = self.to == Form::Any || (has_members(self.from) && has_members(self.to));
+        if types_look_alike {
+            return None;
         }
-        if to == Form::List && Form::of(&new_schema["items"]) == Some(from) {
-            return Some(Proposal::new(Action::Rewrap, path_in_section, "it is a list now", settings));
+        let converting_rule = self.list_rule().or_else(|| self.scalar_rule()).or_else(|| self.reshape_rule());
+        Some(converting_rule.unwrap_or_else(|| self.manual_rule()))
+    }
+
+    /// For `[a]` <-> `a`. A pack can add or remove a list only around a whole field of a known type.
+    fn list_rule(&self) -> Option<Proposal> {
+        let Self { path, from, to, .. } = *self;
+        let is_list_entry = path.without_trailing_each() != *path;
+        if is_list_entry || from == Form::Any {
+            return None;
         }
+        let why = if from == Form::List && Form::of(&self.old_schema["items"]) == Some(to) {
+            "it is no longer a list of one"
+        } else if to == Form::List && Form::of(&self.new_schema["items"]) == Some(from) {
+            "it is a list now"
+        } else {
+            return None;
+        };
+        Some(Proposal::new(
+            Action::AddOrRemoveList,
+            self.path_in_section,
+            why,
+            json!({"from": from, "to": to}),
+        ))
     }
-    let why = format!("its type is now {to}, and was {from}");
-    if are_convertible_scalars(from, to) {
-        return Some(Proposal::new(Action::Retype, path_in_section, why, settings));
+
+    /// For `"3"` <-> `3`.
+    fn scalar_rule(&self) -> Option<Proposal> {
+        are_convertible_scalars(self.from, self.to).then(|| self.retype_rule())
     }
-    let is_string_map = from == Form::Map && old_schema["additionalProperties"]["type"] == "string";
-    if is_string_map
-        && !path.crosses_list()
-        && let Some(members) = shape_members(&new_schema["items"])
-    {
-        let reshape = Proposal::new(
-            Action::Reshape,
-            path_in_section,
-            "it is now a list of one object",
-            json!({"was": "map"}),
-        );
-        return Some(Proposal { shape: Some(members), ..reshape });
+
+    /// For `{day_of_week: "1"}` -> `[{dayOfWeek: 1}]`.
+    fn reshape_rule(&self) -> Option<Proposal> {
+        let is_string_map =
+            self.from == Form::Map && self.old_schema["additionalProperties"]["type"] == "string";
+        if !is_string_map || self.path.crosses_list() {
+            return None;
+        }
+        let members = shape_members(&self.new_schema["items"])?;
+        let why = "it is now a list of one object";
+        let reshape = Proposal::new(Action::Reshape, self.path_in_section, why, json!({"was": "map"}));
+        Some(Proposal { shape: Some(members), ..reshape })
     }
-    let manual_settings =
-        json!({"from": from, "to": to, "instead": "Write it as the new schema describes it."});
-    let manual_retype = Proposal::new(Action::Retype, path_in_section, why, manual_settings);
-    Some(manual_retype.with_question_for_author("how is an old value written now? Say it in `instead`."))
+
+    /// With `instead`, a `retype` rule converts nothing, and tells the user what to write.
+    fn manual_rule(&self) -> Proposal {
+        let mut proposal = self.retype_rule();
+        proposal.settings["instead"] = "Write it as the new schema describes it.".into();
+        proposal.with_question_for_author("how is an old value written now? Say it in `instead`.")
+    }
+
+    fn retype_rule(&self) -> Proposal {
+        let Self { path_in_section, from, to, .. } = *self;
+        let why = format!("its type is now {to}, and was {from}");
+        Proposal::new(Action::Retype, path_in_section, why, json!({"from": from, "to": to}))
+    }
 }
 
 /// Whether a `retype` rule converts between the two types: a string and any other scalar, or two numeric types.
@@ -212,7 +232,6 @@ fn snake_case(name: &str) -> String {
     result
 }
 
-/// The rule for a field that the new schema requires.
 fn require_rule(schemas: &Schemas<'_>, path: &FieldPath, path_in_section: &FieldPath) -> Proposal {
     let mut proposal = Proposal::new(Action::Require, path_in_section, "it is required now", json!({}));
     let parent = schema_at_loosely(schemas.new, &path.parent());

@@ -55,16 +55,8 @@ fn proposals_for_kind(schemas: &Schemas<'_>, kind_breaks: &[Break]) -> IndexMap<
 
     let mut proposals: IndexMap<Proposal, Vec<Section>> = IndexMap::new();
     for breakage in breaks {
-        let (section, mut proposal) = propose(schemas, breakage);
-        // A field that is removed from `forProvider`, `initProvider` and `atProvider` gets one rule for all three, even
-        // if their proposals differ in wording: reuse the first proposal.
-        let same_removal = proposals.iter().find(|(earlier, earlier_sections)| {
-            earlier.deletes_same_field_as(&proposal)
-                && earlier_sections.iter().chain(&section).all(|section| Section::MANAGED.contains(section))
-        });
-        if let Some((earlier, _)) = same_removal {
-            proposal = earlier.clone();
-        }
+        let (section, proposal) = propose(schemas, breakage);
+        let proposal = earlier_removal_of_same_field(&proposals, &proposal, section).unwrap_or(proposal);
         let sections = proposals.entry(proposal).or_default();
         if let Some(section) = section
             && !sections.contains(&section)
@@ -73,6 +65,23 @@ fn proposals_for_kind(schemas: &Schemas<'_>, kind_breaks: &[Break]) -> IndexMap<
         }
     }
     proposals
+}
+
+/// A field that is removed from `forProvider`, `initProvider` and `atProvider` gets one rule for all three, even if
+/// their proposals differ in wording. Returns the earlier proposal to reuse for `section`, if there is one.
+fn earlier_removal_of_same_field(
+    proposals: &IndexMap<Proposal, Vec<Section>>,
+    proposal: &Proposal,
+    section: Option<Section>,
+) -> Option<Proposal> {
+    let is_one_of_the_three = |section: &Section| Section::MANAGED.contains(section);
+    if section.is_some_and(|section| !is_one_of_the_three(&section)) {
+        return None;
+    }
+    let (earlier, _) = proposals.iter().find(|(earlier, earlier_sections)| {
+        earlier.deletes_same_field_as(proposal) && earlier_sections.iter().all(is_one_of_the_three)
+    })?;
+    Some(earlier.clone())
 }
 
 /// Adds every other served version of each kind that keeps its API version. If a pack listed only one version of such a

@@ -24,8 +24,8 @@ impl<'a> Schemas<'a> {
     }
 }
 
-/// A rule's action, in the order in which the rules run. `Rewrap` is a `retype` that adds or removes a list around a
-/// value. That changes the paths below it, so it runs last: other rules' messages then name the original paths.
+/// A rule's action, in the order in which the rules run. `AddOrRemoveList` is printed as a `retype`. It changes the
+/// paths below its field, so it runs last: other rules' messages then name the original paths.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Action {
     Move,
@@ -35,7 +35,7 @@ pub enum Action {
     Retype,
     Require,
     Stop,
-    Rewrap,
+    AddOrRemoveList,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -88,9 +88,9 @@ impl Proposal {
         matches!(self.action, Action::Secret | Action::Remove)
     }
 
-    /// The sort key: by action, and among `Rewrap` rules the deepest field first, while its parents' paths still hold.
+    /// By action. Among `AddOrRemoveList` rules the deepest field is first, while its parents' paths still hold.
     pub fn sort_key(&self) -> impl Ord {
-        let depth = if self.action == Action::Rewrap { self.field.segments().len() } else { 0 };
+        let depth = if self.action == Action::AddOrRemoveList { self.field.segments().len() } else { 0 };
         (self.action, Reverse(depth))
     }
 }

@@ -231,7 +231,6 @@ fn descriptions_end_alike(left: &Value, right: &Value) -> bool {
     shared_count >= MIN_SHARED_TRAILING_WORDS && 2 * shared_count > left_words.len().max(right_words.len())
 }
 
-/// The words in the last line of the schema's description, last word first.
 fn last_line_words_reversed(schema: &Value) -> Vec<&str> {
     let line = text(&schema["description"]).lines().last().unwrap_or_default();
     line.trim_end_matches('.').split_whitespace().rev().collect()

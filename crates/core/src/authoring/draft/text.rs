@@ -53,7 +53,6 @@ pub fn pack(kinds: &[Kind], rules: &Rules) -> String {
     parts.join("\n")
 }
 
-/// The opening comment, the format version and the pack's name.
 fn header(kinds: &[Kind], rules: &Rules) -> String {
     let rule_count = rules.len();
     let undecided_count =
@@ -98,7 +97,7 @@ fn action_key(action: Action) -> &'static str {
         Action::Secret => "secret",
         Action::Remove => "remove",
         Action::Reshape => "reshape",
-        Action::Retype | Action::Rewrap => "retype",
+        Action::Retype | Action::AddOrRemoveList => "retype",
         Action::Require => "require",
         Action::Stop => "stop",
     }

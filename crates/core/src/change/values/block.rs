@@ -25,7 +25,7 @@ pub fn without_list_of_one(value: &Value) -> &Value {
 }
 
 /// `entry` as a list of one if `form` is `List`, and otherwise as a plain object.
-pub(super) fn wrapped(form: Form, entry: &Entry) -> Value {
+pub(super) fn in_form(form: Form, entry: &Entry) -> Value {
     if form == Form::List { json!([entry]) } else { json!(entry) }
 }
 
@@ -43,13 +43,13 @@ impl Converter for Block {
         let Some((at, old)) = pass.field_values().pop() else { return };
         let form = pass.form_in_crd.unwrap_or(self.becomes);
         let has_right_form = form.matches_value(&old);
-        // The right form alone is not enough to return early: a newly written value also has its keys checked.
+        // A value in the right form still has its keys checked, unless the cluster already stores it.
         if old.is_null() || (has_right_form && pass.is_already_stored(&old)) {
             return;
         }
-        let finding = match checked_entry(pass, &old) {
+        let finding = match sole_entry_with_known_keys(pass, &old) {
             Ok(_) if has_right_form => return,
-            Ok(entry) => replace_wrapping(pass, at, entry.map(|entry| wrapped(form, entry)), form),
+            Ok(entry) => write_in_form(pass, at, entry, form),
             // Do not remove an invalid stored value: the provider would then change the live resource.
             Err(Problem { what, fix }) => {
                 pass.new_finding(Severity::Error, at.clone(), format!("{at} {what}."), fix)
@@ -69,10 +69,12 @@ impl Converter for Block {
         let finding = pass.new_finding(Severity::Error, at, message, "Set it once the provider is upgraded.");
         // An object with an external name may be coming back from a backup, and must keep its value. So let that
         // write through with a warning.
-        pass.findings.push(match pass.input.external_name() {
-            Some(_) => Finding { preexisting: true, ..finding.with_severity(Severity::Warning) },
-            None => finding,
-        });
+        let may_be_restored = pass.input.external_name().is_some();
+        if may_be_restored {
+            pass.findings.push(Finding { preexisting: true, ..finding.with_severity(Severity::Warning) });
+        } else {
+            pass.findings.push(finding);
+        }
     }
 
     fn schema_effect(&self) -> SchemaEffect<'_> {
@@ -88,7 +90,7 @@ impl Converter for Block {
 ///
 /// Fails if a newly written spec value has a key that the CRD does not list. The API server cannot check this,
 /// because we removed the field's type from the CRD so that it accepts both forms.
-fn checked_entry<'a>(pass: &Pass<'_>, value: &'a Value) -> Result<Option<&'a Entry>, Problem> {
+fn sole_entry_with_known_keys<'a>(pass: &Pass<'_>, value: &'a Value) -> Result<Option<&'a Entry>, Problem> {
     let Some(entry) = members::sole_entry(value)? else { return Ok(None) };
     let known_keys = pass.keys_in_crd;
     if known_keys.is_empty() || pass.source_path().in_status() || pass.is_already_stored(value) {
@@ -103,9 +105,9 @@ fn checked_entry<'a>(pass: &Pass<'_>, value: &'a Value) -> Result<Option<&'a Ent
     }
 }
 
-/// `replace_value` for a change between a list of one and a plain object.
-pub(super) fn replace_wrapping(pass: &mut Pass<'_>, at: Location, new: Option<Value>, form: Form) -> Finding {
-    replace_value(pass, at, new, reason_for_form(form))
+/// Sets the field to `entry` in `form`, or removes it for `None`. Returns the note that tells the user.
+pub(super) fn write_in_form(pass: &mut Pass<'_>, at: Location, entry: Option<&Entry>, form: Form) -> Finding {
+    replace_value(pass, at, entry.map(|entry| in_form(form, entry)), reason_for_form(form))
 }
 
 /// Sets the field to `new`, or removes it for `None`. Returns the note that tells the user.

@@ -39,7 +39,6 @@ impl Lookup {
     }
 }
 
-/// One value of the old field, and what `choose_new_value` chose for its sibling.
 struct Choice {
     at: Location,
     old: Value,
@@ -47,11 +46,10 @@ struct Choice {
     outcome: Result<Option<Value>, Unresolved>,
 }
 
-/// Why the sibling field cannot be given a value.
 enum Unresolved {
     /// No table, status or spec gives a new value.
     Unknown,
-    /// The sibling field is set, but not to the value that the old field maps to. Both are formatted for messages.
+    /// The new field is set, but not to the value that the old field maps to. Both are formatted for messages.
     Contradiction { declared: String, expected: String },
 }
 
@@ -59,18 +57,16 @@ impl Converter for Lookup {
     fn forward(&self, pass: &mut Pass<'_>) {
         // The spec is converted before status. If that failed, leave status as it is: the next attempt needs the
         // old field there to confirm the peer's value.
-        if pass.source_path().in_status()
-            && pass.findings.iter().any(|finding| finding.is_error() && finding.rule == pass.change.rule.id)
-        {
+        if pass.source_path().in_status() && has_rule_failed(pass) {
             return;
         }
-        let matches = pass.field_values();
-        if matches.is_empty() {
+        let old_values = pass.field_values();
+        if old_values.is_empty() {
             return;
         }
         let peers = PeerIndex::build(pass, self);
-        let mut choices = Vec::with_capacity(matches.len());
-        for (at, old) in matches {
+        let mut choices = Vec::with_capacity(old_values.len());
+        for (at, old) in old_values {
             let outcome = choose_new_value(pass, self, &peers, &at, &old);
             choices.push(Choice { at, old, outcome });
         }
@@ -88,8 +84,11 @@ impl Converter for Lookup {
     }
 }
 
-/// Chooses the sibling field's value for the old field at `at`. None if the old field is empty.
-/// The candidates are the value that the sibling already has (`declared`), the table's value, and the peer's.
+fn has_rule_failed(pass: &Pass<'_>) -> bool {
+    pass.findings.iter().any(|finding| finding.is_error() && finding.rule == pass.change.rule.id)
+}
+
+/// Chooses the new field's value for the old field at `at`. None if the old field is empty.
 fn choose_new_value(
     pass: &Pass<'_>,
     lookup: &Lookup,
@@ -101,26 +100,16 @@ fn choose_new_value(
         return Ok(None);
     }
     let entry = at.parent().get(pass.object).unwrap_or(&Value::Null);
-    let declared = non_empty_text(&entry[sibling_key(pass)]);
+    let declared = non_empty_text(&entry[new_field_key(pass)]);
     let from_table = old.as_str().and_then(|old| lookup.translate(old));
     let peer = peers.values_for(lookup, entry, old);
 
     let new = if pass.source_path().in_status() {
-        declared.or(from_table).or(peer.confirmed).or(peer.unconfirmed)
-    } else if declared.is_none() && pass.source_path().crosses_list() {
-        // The user may just have added this list entry, with the match key of an observed entry that has another
-        // value. So the table goes before the unconfirmed value.
-        peer.confirmed.or(from_table).or(peer.unconfirmed)
-    } else if declared.is_none() {
-        peer.confirmed.or(peer.unconfirmed).or(from_table)
-    } else if peer.confirmed.is_some() && pass.is_already_stored(old) {
-        // Both fields are set, and the cluster already holds the old value. Take the value from status even if
-        // `declared` differs: it is what the live resource has, so writing it changes nothing there.
-        peer.confirmed
+        declared.or(from_table).or(peer.with_same_old_value).or(peer.without_old_field)
+    } else if let Some(declared) = declared {
+        Some(reconcile_both_fields(pass, old, declared, from_table, &peer)?)
     } else {
-        // Both fields are set, and nothing says which to trust, so they have to agree.
-        ensure_agreement(pass, declared, peer.confirmed.or(from_table))?;
-        declared
+        value_for_unset_field(pass, from_table, &peer)
     };
     match new {
         Some(new) => Ok(Some(new.into())),
@@ -128,27 +117,52 @@ fn choose_new_value(
     }
 }
 
-/// Fails if the sibling's `declared` value differs from the value that the old field is `expected` to mean.
-fn ensure_agreement(
+/// The value for a spec entry that has only the old field. The observed value goes before the table's.
+fn value_for_unset_field<'a>(
     pass: &Pass<'_>,
-    declared: Option<&str>,
-    expected: Option<&str>,
-) -> Result<(), Unresolved> {
-    match (declared, expected) {
-        (Some(declared), Some(expected)) if declared != expected => Err(Unresolved::Contradiction {
-            declared: pass.quote_value(&declared.into()),
-            expected: pass.quote_value(&expected.into()),
-        }),
-        _ => Ok(()),
+    from_table: Option<&'a str>,
+    peer: &PeerValues<'a>,
+) -> Option<&'a str> {
+    if pass.source_path().crosses_list() {
+        // The user may just have added this list entry, with the match key of an observed entry that has another
+        // value. A peer without the old field cannot rule that out, so the table goes before it.
+        peer.with_same_old_value.or(from_table).or(peer.without_old_field)
+    } else {
+        peer.with_same_old_value.or(peer.without_old_field).or(from_table)
     }
 }
 
-/// The new field's value (`region`) in an entry's peer.
+/// The value for a spec entry that has both fields: `old` in the old one, and `declared` in the new one.
+fn reconcile_both_fields<'a>(
+    pass: &Pass<'_>,
+    old: &Value,
+    declared: &'a str,
+    from_table: Option<&'a str>,
+    peer: &PeerValues<'a>,
+) -> Result<&'a str, Unresolved> {
+    // If the cluster already stores the old value, take the observed value even if `declared` differs: it is what the
+    // live resource has, so writing it changes nothing there.
+    if let Some(observed) = peer.with_same_old_value
+        && pass.is_already_stored(old)
+    {
+        return Ok(observed);
+    }
+    // Nothing says which field to trust, so they have to agree.
+    match peer.with_same_old_value.or(from_table) {
+        Some(expected) if expected != declared => Err(Unresolved::Contradiction {
+            declared: pass.quote_value(&declared.into()),
+            expected: pass.quote_value(&expected.into()),
+        }),
+        _ => Ok(declared),
+    }
+}
+
+/// The new field's value in an entry's peer. The examples are for the entry `{cluster: us-east-1}`.
 struct PeerValues<'a> {
-    /// Set if the peer's old field (`cluster`) equals the entry's, which confirms that the two values correspond.
-    confirmed: Option<&'a str>,
-    /// Set if the peer lacks the old field, and spec and status each have only one entry with this match key.
-    unconfirmed: Option<&'a str>,
+    /// From the peer `{cluster: us-east-1, region: us-east}`, which proves that the two values correspond.
+    with_same_old_value: Option<&'a str>,
+    /// From the peer `{region: us-east}`. Set only if spec and status each have one entry with this match key.
+    without_old_field: Option<&'a str>,
 }
 
 /// An entry's values for the `match_by` keys. Peers have equal match keys.
@@ -172,33 +186,31 @@ fn entries_by_match_key<'a>(
     groups
 }
 
-/// An index of the peers' new values: from status when converting the spec, and from the spec when converting status.
+/// The `PeerValues` of all entries: from status when converting the spec, and from the spec when converting status.
 struct PeerIndex<'a> {
-    /// The values for `PeerValues::confirmed`, by the peer's match key and the value of its old field.
-    confirmed: HashMap<(MatchKey<'a>, &'a Value), &'a str>,
-    /// The values for `PeerValues::unconfirmed`.
-    unconfirmed: HashMap<MatchKey<'a>, &'a str>,
+    by_match_key_and_old_value: HashMap<(MatchKey<'a>, &'a Value), &'a str>,
+    without_old_field: HashMap<MatchKey<'a>, &'a str>,
 }
 
 impl<'a> PeerIndex<'a> {
     fn build(pass: &'a Pass<'_>, lookup: &Lookup) -> Self {
         let old_key = pass.source_path().leaf();
-        let new_key = sibling_key(pass);
+        let new_key = new_field_key(pass);
         let peer_section =
             if pass.source_path().in_status() { Section::ForProvider } else { Section::AtProvider };
 
-        // Read `input` and not `object`, from which an earlier pass may have removed the peers' old field.
-        let mut confirmed = HashMap::new();
+        // Read the unconverted `input`: in `object`, converting the spec may have removed the peers' old field.
+        let mut by_match_key_and_old_value = HashMap::new();
         for (match_key, peers) in entries_by_match_key(pass, lookup, pass.input, peer_section) {
             for peer in peers {
                 if let Some(new) = non_empty_text(&peer[new_key]) {
-                    confirmed.entry((match_key.clone(), &peer[old_key])).or_insert(new);
+                    by_match_key_and_old_value.entry((match_key.clone(), &peer[old_key])).or_insert(new);
                 }
             }
         }
 
         let entries_to_convert = entries_by_match_key(pass, lookup, pass.object, pass.change.section);
-        let mut unconfirmed = HashMap::new();
+        let mut without_old_field = HashMap::new();
         for (match_key, peers) in entries_by_match_key(pass, lookup, pass.object, peer_section) {
             let [peer] = peers[..] else { continue };
             let is_unambiguous = entries_to_convert.get(&match_key).is_some_and(|entries| entries.len() == 1);
@@ -207,40 +219,37 @@ impl<'a> PeerIndex<'a> {
                 && lacks_old_field
                 && let Some(new) = non_empty_text(&peer[new_key])
             {
-                unconfirmed.insert(match_key, new);
+                without_old_field.insert(match_key, new);
             }
         }
-        Self { confirmed, unconfirmed }
+        Self { by_match_key_and_old_value, without_old_field }
     }
 
     fn values_for(&self, lookup: &Lookup, entry: &'a Value, old: &'a Value) -> PeerValues<'a> {
         let match_key = match_key_of(lookup, entry);
-        let unconfirmed = self.unconfirmed.get(&match_key).copied();
-        let confirmed = self.confirmed.get(&(match_key, old)).copied();
-        PeerValues { confirmed, unconfirmed }
+        let without_old_field = self.without_old_field.get(&match_key).copied();
+        let with_same_old_value = self.by_match_key_and_old_value.get(&(match_key, old)).copied();
+        PeerValues { with_same_old_value, without_old_field }
     }
 }
 
-/// Removes the old field and sets its sibling to `new`. Returns the finding that describes the edit.
+/// Removes the old field and sets the new field to `new`. Returns the finding that describes the edit.
 fn replace_field(pass: &mut Pass<'_>, at: Location, old: &Value, new: Option<Value>) -> Finding {
     let old_key = pass.source_path().leaf();
-    let new_key = sibling_key(pass);
-    let sibling = at.parent().key(new_key);
-    let declared = sibling.get(pass.object).filter(|value| !value.is_null() && *value != "").cloned();
+    let new_key = new_field_key(pass);
+    let new_field = at.parent().key(new_key);
+    let declared = new_field.get(pass.object).filter(|value| !value.is_null() && *value != "").cloned();
     let old_line = format!("`{old_key}: {}`", pass.quote_value(old));
-    let sibling_line = |value: &Value| format!("`{new_key}: {}`", pass.quote_value(value));
+    let new_line = |value: &Value| format!("`{new_key}: {}`", pass.quote_value(value));
     let (severity, fix) = match (&declared, &new) {
         (_, None) => (Severity::Note, format!("Delete {old_line}.")),
-        (None, Some(new)) => (Severity::Note, format!("Replace {old_line} with {}.", sibling_line(new))),
+        (None, Some(new)) => (Severity::Note, format!("Replace {old_line} with {}.", new_line(new))),
         (Some(declared), Some(new)) if declared == new => {
-            (Severity::Note, format!("Delete {old_line}; {} replaces it.", sibling_line(new)))
+            (Severity::Note, format!("Delete {old_line}; {} replaces it.", new_line(new)))
         }
         (Some(declared), Some(new)) => {
-            let fix = format!(
-                "Replace {old_line} and {} with {}, as observed.",
-                sibling_line(declared),
-                sibling_line(new)
-            );
+            let fix =
+                format!("Replace {old_line} and {} with {}, as observed.", new_line(declared), new_line(new));
             (Severity::Warning, fix)
         }
     };
@@ -259,7 +268,7 @@ fn unresolved_error(
     problem: Unresolved,
 ) -> Finding {
     let from = pass.source_path().leaf();
-    let to = sibling_key(pass);
+    let to = new_field_key(pass);
     let old = pass.quote_value(old);
     let table = &lookup.name;
     let (message, fix) = match problem {
@@ -280,7 +289,7 @@ fn unresolved_error(
     pass.new_finding(Severity::Error, at, message, fix)
 }
 
-/// The name of the field that replaces the old one.
-fn sibling_key<'a>(pass: &Pass<'a>) -> &'a str {
+/// A `rename` rule always has a new path.
+fn new_field_key<'a>(pass: &Pass<'a>) -> &'a str {
     pass.change.new.map_or("", FieldPath::leaf)
 }

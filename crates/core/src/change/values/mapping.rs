@@ -29,6 +29,15 @@ pub struct Pair {
     pub to: Value,
 }
 
+enum Plan {
+    /// Write this at the destination, and delete the source field.
+    Write(Value),
+    /// Delete the source field, and leave the destination as it is.
+    OnlyDelete,
+    /// The user has to make the edit that `fix` describes.
+    CannotMove { fix: String },
+}
+
 impl Converter for Mapping {
     fn forward(&self, pass: &mut Pass<'_>) {
         if let Some(new) = pass.change.new {
@@ -76,38 +85,31 @@ impl Mapping {
         if side == Side::Before { Some(old) } else { self.translate_to(side, old) }
     }
 
-    /// Moves each matched value to the path `to`, within the same list entry. A value that cannot be moved is an
-    /// error in the spec, and is dropped from status.
+    /// Moves each value of the field to the path `to`, within the same list entry, and reports it. A value that cannot
+    /// be moved is an error in the spec, and is dropped from status.
     fn move_values(&self, pass: &mut Pass<'_>, to: &FieldPath) {
         let from = pass.source_path();
-        let shared_key_count = from.common_prefix(to).keys().count();
         for (at, value) in pass.field_values() {
-            // The destination keeps the list indices of `at`, and then follows the rest of `to`. For `at` = `a[1].b`
-            // and `to` = `a[].c.d`, the common parent is `a[1]` and the destination is `a[1].c.d`.
-            let common_parent = prefix_before_key(&at, shared_key_count);
-            let mut destination = common_parent.clone();
-            for key in to.keys().skip(shared_key_count) {
-                destination = destination.key(key);
-            }
+            let (common_parent, destination) = common_parent_and_destination(&at, from, to);
             // `fix` tells the user how to make the same edit in their manifest.
-            let (severity, fix) = match self.value_to_write(pass, &value, to, &destination) {
-                Err(fix) if !at.in_status() => (Severity::Error, fix),
-                Ok(Some(new)) => {
-                    let line = format!("`{}: {}`", to.leaf(), pass.quote_value(&new));
+            let (severity, fix) = match self.plan_move(pass, &value, to, &destination) {
+                Plan::Write(new) => {
+                    let new_line = format!("`{}: {}`", to.leaf(), pass.quote_value(&new));
                     let fix = if at.parent() == destination.parent() {
-                        format!("Replace `{}: {}` with {line}.", from.leaf(), pass.quote_value(&value))
+                        format!("Replace `{}: {}` with {new_line}.", from.leaf(), pass.quote_value(&value))
                     } else {
-                        format!("Delete it, and write {line} under {}.", destination.parent())
+                        format!("Delete it, and write {new_line} under {}.", destination.parent())
                     };
                     write_destination(pass.object, &at, &destination, new);
+                    remove_with_empty_parents(pass.object, &at, &common_parent);
                     (Severity::Note, fix)
                 }
-                // Nothing to write, or a status value that cannot be moved. The value is only removed, below.
-                Ok(None) | Err(_) => (Severity::Note, format!("Delete it: {destination} takes its place.")),
+                Plan::CannotMove { fix } if !at.in_status() => (Severity::Error, fix),
+                Plan::OnlyDelete | Plan::CannotMove { .. } => {
+                    remove_with_empty_parents(pass.object, &at, &common_parent);
+                    (Severity::Note, format!("Delete it: {destination} takes its place."))
+                }
             };
-            if severity != Severity::Error {
-                remove_with_empty_parents(pass.object, &at, &common_parent);
-            }
             let message = match pass.target_side {
                 Side::After => pass.removal_message(&at),
                 Side::Before => {
@@ -118,52 +120,63 @@ impl Mapping {
         }
     }
 
-    /// The value to write at `destination`, or None to leave `destination` unchanged. The error is the fix to show the
-    /// user. `destination` is the match of the path `to` that `value` moves to.
-    fn value_to_write(
-        &self,
-        pass: &Pass<'_>,
-        value: &Value,
-        to: &FieldPath,
-        destination: &Location,
-    ) -> Result<Option<Value>, String> {
+    /// Plans the move of `value` to `destination`, which is the path `to` with its list indices filled in.
+    fn plan_move(&self, pass: &Pass<'_>, value: &Value, to: &FieldPath, destination: &Location) -> Plan {
         if value.is_null() {
-            return Ok(None);
+            return Plan::OnlyDelete;
         }
-        let Some(new) = self.translate_to(pass.target_side, value) else {
+        let Some(translated) = self.translate_to(pass.target_side, value) else {
             let known = self.translatable_values(pass.target_side);
-            return Err(format!(
-                "Write {destination} by hand: {} is none of {known}.",
-                pass.quote_value(value)
-            ));
+            let fix = format!("Write {destination} by hand: {} is none of {known}.", pass.quote_value(value));
+            return Plan::CannotMove { fix };
         };
         if is_below_non_object(pass.object, destination) {
-            return Err(format!("Write it at {destination} by hand: what should hold it is not an object."));
+            let fix = format!("Write it at {destination} by hand: what should hold it is not an object.");
+            return Plan::CannotMove { fix };
         }
         let Some(existing) =
             destination.get(pass.object).filter(|existing| !existing.is_null() && *existing != "")
         else {
-            return Ok(Some(new.clone()));
+            return Plan::Write(translated.clone());
         };
         // Both fields are set. If the cluster already stores `existing` and only `value` is new, then `existing` is
         // left from an earlier conversion, and the user has since edited a manifest that still uses the other field.
-        let is_newer_than_existing =
+        let existing_is_outdated =
             !pass.is_already_stored(value) && is_stored_at(pass, to, destination, existing);
-        // Otherwise, whichever of the two is the default gives way, because the API server may have filled it in.
-        let default = self.default_translated_to(pass.target_side);
-        if existing == new || is_newer_than_existing || default == Some(existing) {
-            Ok(Some(new.clone()))
-        } else if default == Some(new) || new == "" {
-            Ok(None)
-        } else {
-            Err(format!(
-                "It means `{0}: {1}`, which contradicts `{0}: {2}`. Delete it, and set {destination} to what is right.",
-                to.leaf(),
-                pass.quote_value(new),
-                pass.quote_value(existing)
-            ))
+        if existing == translated || existing_is_outdated {
+            return Plan::Write(translated.clone());
         }
+        // Whichever of the two is the default gives way, because the API server may have filled it in.
+        let default = self.default_translated_to(pass.target_side);
+        if default == Some(existing) {
+            return Plan::Write(translated.clone());
+        }
+        if default == Some(translated) || translated == "" {
+            return Plan::OnlyDelete;
+        }
+        let fix = format!(
+            "It means `{0}: {1}`, which contradicts `{0}: {2}`. Delete it, and set {destination} to what is right.",
+            to.leaf(),
+            pass.quote_value(translated),
+            pass.quote_value(existing)
+        );
+        Plan::CannotMove { fix }
     }
+}
+
+/// Where the value at `at` goes when the field `from` moves to `to`. For a move from `a[].b` to `a[].c.d`, the value at
+/// `a[1].b` has the common parent `a[1]` and the destination `a[1].c.d`.
+fn common_parent_and_destination(at: &Location, from: &FieldPath, to: &FieldPath) -> (Location, Location) {
+    let shared_key_count = from.common_prefix(to).keys().count();
+    let mut common_parent = at.parent();
+    while key_count(&common_parent) > shared_key_count {
+        common_parent = common_parent.parent();
+    }
+    let mut destination = common_parent.clone();
+    for key in to.keys().skip(shared_key_count) {
+        destination = destination.key(key);
+    }
+    (common_parent, destination)
 }
 
 /// Whether a parent of `destination`, within its list entry, is set to something that cannot hold keys.
@@ -178,21 +191,12 @@ fn is_below_non_object(object: &Value, destination: &Location) -> bool {
     false
 }
 
-/// Whether the stored object has `value` at `destination`, which is a match of `path`.
+/// Whether the stored object has `value` at `destination`, which is `path` with its list indices filled in.
 fn is_stored_at(pass: &Pass<'_>, path: &FieldPath, destination: &Location, value: &Value) -> bool {
     let Some(stored) = pass.stored else { return false };
     pass.find_values(path, stored)
         .iter()
         .any(|(at, stored_value)| at == destination && *stored_value == value)
-}
-
-/// The prefix of `at` before its key number `position`, counted from zero. For `a[1].b.c` and 1, that is `a[1]`.
-fn prefix_before_key(at: &Location, position: usize) -> Location {
-    let mut prefix = at.parent();
-    while key_count(&prefix) > position {
-        prefix = prefix.parent();
-    }
-    prefix
 }
 
 fn key_count(at: &Location) -> usize {

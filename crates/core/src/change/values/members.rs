@@ -16,14 +16,13 @@ pub type Entry = Map<String, Value>;
 /// Members under the keys that the user wrote. A `Vec` is enough, because there are only a few.
 type RawMembers<'a> = Vec<(&'a str, Cow<'a, Value>)>;
 
-/// What is wrong with a value.
 pub struct Problem {
     /// The rest of a sentence that starts with the field's path: `spec.forProvider.updates has 2 entries.`
     pub what: String,
     pub fix: String,
 }
 
-/// Whether ranges and allowed values are checked. A value in status only needs the right type.
+/// Whether ranges and allowed values are checked, and decisions applied. A value in status only needs the right type.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ValueLimits {
     Enforced,
@@ -55,8 +54,8 @@ pub fn sole_entry(value: &Value) -> Result<Option<&Entry>, Problem> {
     }
 }
 
-/// Leaves out the empty members of `entry`, applies the shape's decisions, renames, types and checks each member, and
-/// sorts them. The members in `extra_keys`, which the cluster's CRD has and `shape` lacks, are copied unchanged.
+/// Leaves out the empty members of `entry`, applies the shape's decisions, and converts the remaining members.
+/// The members in `extra_keys`, which the cluster's CRD has and `shape` lacks, are copied unchanged.
 pub fn parse<'a>(
     shape: &'a Shape,
     entry: &Entry,
@@ -68,10 +67,56 @@ pub fn parse<'a>(
         .filter(|(_, value)| !value.is_null() && *value != "")
         .map(|(key, value)| (key.as_str(), Cow::Borrowed(value)))
         .collect();
-    let mut members = ParsedMembers { entry: Entry::new(), decisions: Vec::new(), dropped_keys: Vec::new() };
+    let mut decisions = Vec::new();
+    let mut dropped_keys = Vec::new();
     for decision in &shape.decisions {
-        apply_decision(decision, &mut raw_members, limits, &mut members);
+        // These keys go whether or not the decision applies.
+        let removed_keys = remove_keys(&mut raw_members, &decision.drops);
+        if limits == ValueLimits::Ignored {
+            continue;
+        }
+        if decision_applies(decision, &raw_members, &removed_keys) {
+            raw_members.retain(|(key, _)| *key != decision.member);
+            raw_members.push((decision.member.as_str(), Cow::Owned(decision.becomes.clone().into())));
+            decisions.push(decision);
+        } else {
+            dropped_keys.extend(removed_keys);
+        }
     }
+    let entry = to_typed_entry(shape, raw_members, extra_keys, limits)?;
+    Ok(ParsedMembers { entry, decisions, dropped_keys })
+}
+
+/// Removes `keys` from `raw_members`, and returns those that were set. Terraform writes zero for an unset number.
+fn remove_keys(raw_members: &mut RawMembers<'_>, keys: &[String]) -> Vec<String> {
+    let mut set_keys = Vec::new();
+    for key in keys {
+        if let Some(position) = raw_members.iter().position(|(raw_key, _)| *raw_key == key.as_str()) {
+            let (_, value) = raw_members.remove(position);
+            if whole_number(&value) != Some(0) {
+                set_keys.push(key.clone());
+            }
+        }
+    }
+    set_keys
+}
+
+/// Whether the decision's member has the value to substitute (`frequency: monthly`), or is absent while one of the
+/// `removed_keys` (`weekOfMonth`) implies that value.
+fn decision_applies(decision: &Decision, raw_members: &RawMembers<'_>, removed_keys: &[String]) -> bool {
+    match raw_members.iter().find(|(key, _)| *key == decision.member) {
+        Some((_, value)) => equals_word(value, &decision.value),
+        None => !removed_keys.is_empty(),
+    }
+}
+
+/// Gives each member its new name and type, and sorts the members.
+fn to_typed_entry(
+    shape: &Shape,
+    raw_members: RawMembers<'_>,
+    extra_keys: &[String],
+    limits: ValueLimits,
+) -> Result<Entry, Problem> {
     let mut typed_members: Vec<(&str, Value)> = Vec::new();
     for (key, raw_value) in raw_members {
         let (name, value) = match shape.member(key) {
@@ -87,8 +132,7 @@ pub fn parse<'a>(
     }
     // Sort into the shape's order, with the extra members last.
     typed_members.sort_by_key(|(name, _)| shape.members.get_index_of(*name).unwrap_or(usize::MAX));
-    members.entry = typed_members.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
-    Ok(members)
+    Ok(typed_members.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
 }
 
 /// Fails if the member `name` is written under both its old key and its new one, with different values.
@@ -104,43 +148,6 @@ fn ensure_no_conflict(earlier_members: &[(&str, Value)], name: &str, value: &Val
         }
     }
     Ok(())
-}
-
-/// Applies `decision` to `raw_members`, and records in `members` what it did. Always removes the keys in `drops`. If
-/// limits are enforced, also sets the decision's member to its new value, in two cases: the member has the old value
-/// (`frequency: monthly`), or it is absent and a dropped key (`weekOfMonth`) implies that value.
-fn apply_decision<'a: 'raw, 'raw>(
-    decision: &'a Decision,
-    raw_members: &mut RawMembers<'raw>,
-    limits: ValueLimits,
-    members: &mut ParsedMembers<'a>,
-) {
-    let mut dropped_keys = Vec::new();
-    for key in &decision.drops {
-        let Some(position) = raw_members.iter().position(|(raw_key, _)| *raw_key == key.as_str()) else {
-            continue;
-        };
-        let (_, value) = raw_members.remove(position);
-        // Terraform writes zero for a number that is not set.
-        let was_set = whole_number(&value) != Some(0);
-        if was_set {
-            dropped_keys.push(key.clone());
-        }
-    }
-    if limits == ValueLimits::Ignored {
-        return;
-    }
-    let applies = match raw_members.iter().find(|(key, _)| *key == decision.member) {
-        Some((_, value)) => equals_word(value, &decision.value),
-        None => !dropped_keys.is_empty(),
-    };
-    if applies {
-        raw_members.retain(|(key, _)| *key != decision.member);
-        raw_members.push((&decision.member, Cow::Owned(decision.becomes.clone().into())));
-        members.decisions.push(decision);
-    } else {
-        members.dropped_keys.extend(dropped_keys);
-    }
 }
 
 /// Converts `value` to the member's type, such as `"3"` or `"wednesday"` to `3`.
@@ -191,7 +198,6 @@ fn whole_number(value: &Value) -> Option<i64> {
     digits.strip_suffix(".0").unwrap_or(&digits).parse().ok()
 }
 
-/// Describes the member's valid values, for a message.
 fn describe_allowed(member: &Member) -> String {
     let description = match (member.value_type, member.min, member.max) {
         (MemberType::String, ..) if member.values.is_empty() => "a string".to_owned(),

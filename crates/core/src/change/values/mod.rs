@@ -1,7 +1,8 @@
 //! Value conversions: what a rule does to one field's value. Each implements `Converter` in a file of its own.
 //!
 //! Forward means toward the new provider release. A converter edits the object in its `Pass`, and adds a finding (a
-//! message to the user) for each edit. The engine then saves the old value in our `kept` annotation, for a rollback.
+//! message to the user) for each edit. If `keeps_old_value` says so, the engine then saves the old value in our `kept`
+//! annotation, for a rollback.
 
 mod block;
 mod check;

@@ -1,6 +1,5 @@
 //! `Pass`: the inputs, outputs and helpers for applying one rule to one field of one object. The engine builds a `Pass`
-//! and hands it to the rule's `Converter`, which edits `object`, appends to `findings`, and may set `parked` or
-//! `lossy`.
+//! and hands it to the rule's `Converter`, which edits `object` and appends to `findings`.
 //!
 //! A finding is a message to the user about the object. An error among them blocks the conversion.
 //! In the admission webhook, `input` is the incoming write and `stored` is the object before it.
@@ -25,24 +24,24 @@ pub struct Pass<'a> {
     pub findings: &'a mut Vec<Finding>,
     /// Takes a decision's id, and tells whether the user has accepted that decision.
     pub accepts: &'a dyn Fn(&str) -> bool,
-    /// The kind's fields that change between a list of one entry and that entry alone.
+    /// The kind's fields that gain or lose a list in the upgrade: `a: [{b: 1}]` <-> `a: {b: 1}`.
     pub rewrapped: &'a [FieldPath],
     /// The keys that the cluster's CRD lists for this field. They may include some that the rule does not know.
     pub keys_in_crd: &'a [String],
     /// Whether the cluster's CRD has a list or an object, for a field that can be either.
     pub form_in_crd: Option<Form>,
-    /// Set by the pass: the value could not be converted, and was removed so that the provider can decode the object.
+    /// Set by the converter: the value could not be converted, and was removed so that the provider can decode the object.
     pub parked: bool,
-    /// Set by the pass: converting back would not give the value that was there.
+    /// Set by the converter: converting back would not give the value that was there.
     pub lossy: bool,
 }
 
 /// The longest prefix of `path` that has the same location in every object, before and after the upgrade. It ends at
-/// the first list, whose entries can be reordered, or at the first `rewrapped` field, which gains or loses a list.
+/// the first list, whose entries can be reordered, or at the first of the `list_wrapping_fields`.
 /// Example: `spec.forProvider.bucketAccess[].cluster` -> `spec.forProvider.bucketAccess`.
-pub fn stable_ancestor(path: &FieldPath, rewrapped: &[FieldPath]) -> FieldPath {
+pub fn stable_ancestor(path: &FieldPath, list_wrapping_fields: &[FieldPath]) -> FieldPath {
     let outside_lists = path.before_list();
-    let enclosing_fields = rewrapped.iter().filter(|field| outside_lists.is_within(field));
+    let enclosing_fields = list_wrapping_fields.iter().filter(|field| outside_lists.is_within(field));
     let outermost_field = enclosing_fields.min_by_key(|field| field.segments().len());
     outermost_field.cloned().unwrap_or(outside_lists)
 }
@@ -65,7 +64,7 @@ impl<'a> Pass<'a> {
         !self.parked && self.findings.last().is_some_and(Finding::is_error)
     }
 
-    /// The values at `path` in `root`. If the kind has `rewrapped` fields, `a[].b` and `a.b` each also match the other.
+    /// The values at `path` in `root`. If any field gains or loses a list, `a[].b` and `a.b` match each other.
     pub(super) fn find_values<'v>(&self, path: &FieldPath, root: &'v Value) -> Vec<(Location, &'v Value)> {
         if self.rewrapped.is_empty() { path.find(root) } else { path.find_loosely(root) }
     }
@@ -97,8 +96,9 @@ impl<'a> Pass<'a> {
             return true;
         }
         // Earlier rules may have edited `value`, so that it no longer equals the stored one. It still counts as stored
-        // if the write did not touch the field, except for a `reshape` rule.
-        self.change.reshape().is_none() && self.is_unchanged_by_write(self.source_path())
+        // if the write did not touch the field.
+        let needs_exact_match = self.change.reshape().is_some();
+        !needs_exact_match && self.is_unchanged_by_write(self.source_path())
     }
 
     /// Whether the write leaves the stable ancestor of `path` as it is stored.

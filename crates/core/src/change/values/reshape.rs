@@ -5,14 +5,15 @@
 //!
 //! Each edit or problem is reported as a finding (a message to the user). A value that cannot be converted is an error.
 //! If the cluster already stores that value, it is also parked: removed from the object and saved in our `kept`
-//! annotation, because one object that the provider cannot decode stops the whole provider.
+//! annotation, because one object that the provider cannot decode stops the whole provider. A value that is parked
+//! from status gets only a warning.
 
 use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::block::{reason_for_form, replace_value, replace_wrapping, without_list_of_one, wrapped};
+use super::block::{in_form, reason_for_form, replace_value, without_list_of_one, write_in_form};
 use super::members::{self, Entry, ParsedMembers, Problem, ValueLimits};
 use super::shape::{Decision, MemberType, Shape};
 use super::{Converter, Pass, SchemaEffect};
@@ -50,55 +51,24 @@ impl Converter for Reshape {
     fn forward(&self, pass: &mut Pass<'_>) {
         // The field is never inside a list, so it has at most one value.
         let Some((at, old)) = pass.field_values().pop() else { return };
-        let shape = &*self.shape;
         let form = pass.form_in_crd.unwrap_or(self.becomes);
-
-        // 1. A stored value whose members are already converted only gains or loses its list. Its members' ranges
-        // and allowed values are not checked.
-        if self.was == OldShape::Map && has_new_members(shape, &old) && pass.is_already_stored(&old) {
-            if form.matches_value(&old) {
-                return;
-            }
-            if let Ok(entry) = members::sole_entry(&old) {
-                let note = replace_wrapping(pass, at, entry.map(|entry| wrapped(form, entry)), form);
-                pass.add_finding(&old, note);
-                return;
-            }
-        }
-
-        // 2. Rename and type the members. Give up if one is invalid, or needs a decision (a lossy substitution,
-        // such as `weekly` for `monthly`) that the user has not accepted.
-        let entry = match members::sole_entry(&old) {
-            Ok(Some(entry)) => without_overridden_keys(pass, shape, entry),
-            // Null, or an empty list where a list belongs.
-            Ok(None) if old.is_null() || form.matches_value(&old) => return,
-            Ok(None) => Entry::new(),
-            Err(problem) => return report_inconvertible(pass, &old, parse_error(pass, at, &problem)),
-        };
-        let limits =
-            if pass.source_path().in_status() { ValueLimits::Ignored } else { ValueLimits::Enforced };
-        let parsed = match members::parse(shape, &entry, pass.keys_in_crd, limits) {
-            Ok(parsed) => parsed,
-            Err(problem) => return report_inconvertible(pass, &old, parse_error(pass, at, &problem)),
-        };
-        if let Some(decision) = parsed.decisions.iter().find(|decision| !(pass.accepts)(&decision.id)) {
-            return report_inconvertible(pass, &old, unaccepted_decision_error(at, decision));
-        }
-
-        // 3. Write the result. A value without members is removed, unless it is a list and stays one.
-        let stays_a_list = old.is_array() && form == Form::List;
-        let is_removed = parsed.entry.is_empty() && !stays_a_list;
-        let new = if is_removed { None } else { Some(wrapped(form, &parsed.entry)) };
-        if new.as_ref() == Some(&old) {
+        let has_right_form = form.matches_value(&old);
+        let is_empty_list = old.as_array().is_some_and(Vec::is_empty);
+        if old.is_null() || (is_empty_list && has_right_form) {
             return;
         }
-        // The original spelling is gone, so have the engine save `old` for a rollback.
-        pass.lossy = true;
-        let rule = pass.change.rule;
-        let note = replace_value(pass, at.clone(), new, self.reason_for_message(&old, form, &rule.why));
-        pass.add_finding(&old, note);
-        for warning in member_warnings(pass, shape, &at, &parsed) {
-            pass.add_finding(&old, warning);
+        // A stored value whose members are already converted only gains or loses its list. Its members' ranges and
+        // allowed values are not checked.
+        let is_stored_with_new_members =
+            self.was == OldShape::Map && has_new_members(&self.shape, &old) && pass.is_already_stored(&old);
+        if is_stored_with_new_members && has_right_form {
+            return;
+        }
+        if is_stored_with_new_members && let Ok(entry) = members::sole_entry(&old) {
+            let note = write_in_form(pass, at, entry, form);
+            pass.add_finding(&old, note);
+        } else {
+            self.convert_members(pass, at, &old, form);
         }
     }
 
@@ -129,6 +99,54 @@ impl Converter for Reshape {
 }
 
 impl Reshape {
+    /// Gives the members of `old` their new names and types. Gives up if one is invalid, or needs a decision (a lossy
+    /// substitution, such as `weekly` for `monthly`) that the user has not accepted.
+    fn convert_members(&self, pass: &mut Pass<'_>, at: Location, old: &Value, form: Form) {
+        let parsed = match self.parse_members(pass, old) {
+            Ok(parsed) => parsed,
+            Err(problem) => return report_inconvertible(pass, old, parse_error(pass, at, &problem)),
+        };
+        match parsed.decisions.iter().find(|decision| !(pass.accepts)(&decision.id)) {
+            None => self.write_members(pass, &at, old, &parsed, form),
+            Some(decision) => report_inconvertible(pass, old, unaccepted_decision_error(at, decision)),
+        }
+    }
+
+    fn parse_members(&self, pass: &Pass<'_>, old: &Value) -> Result<ParsedMembers<'_>, Problem> {
+        let entry = match members::sole_entry(old)? {
+            Some(entry) => without_overridden_keys(pass, &self.shape, entry),
+            None => Entry::new(),
+        };
+        let limits =
+            if pass.source_path().in_status() { ValueLimits::Ignored } else { ValueLimits::Enforced };
+        members::parse(&self.shape, &entry, pass.keys_in_crd, limits)
+    }
+
+    /// Replaces `old` by the parsed members. A value without members is removed, unless it is a list and stays one.
+    fn write_members(
+        &self,
+        pass: &mut Pass<'_>,
+        at: &Location,
+        old: &Value,
+        parsed: &ParsedMembers<'_>,
+        form: Form,
+    ) {
+        let stays_a_list = old.is_array() && form == Form::List;
+        let is_removed = parsed.entry.is_empty() && !stays_a_list;
+        let new = if is_removed { None } else { Some(in_form(form, &parsed.entry)) };
+        if new.as_ref() == Some(old) {
+            return;
+        }
+        // The original spelling is gone. See `keeps_old_value`.
+        pass.lossy = true;
+        let rule = pass.change.rule;
+        let note = replace_value(pass, at.clone(), new, self.reason_for_message(old, form, &rule.why));
+        pass.add_finding(old, note);
+        for warning in member_warnings(pass, &self.shape, at, parsed) {
+            pass.add_finding(old, warning);
+        }
+    }
+
     /// The reason to give for converting `old` to `form`. That is `rule_reason`, unless a more exact one applies.
     fn reason_for_message<'a>(&self, old: &Value, form: Form, rule_reason: &'a str) -> &'a str {
         match self.was {
@@ -142,21 +160,18 @@ impl Reshape {
     fn convert_to_old_form(&self, pass: &Pass<'_>, current: &Value) -> Result<Option<Value>, Problem> {
         let Some(entry) = members::sole_entry(current)? else { return Ok(None) };
         let shape = &*self.shape;
-        let extra_keys: &[String] = &[];
-        let parsed = members::parse(
-            shape,
-            &without_overridden_keys(pass, shape, entry),
-            extra_keys,
-            ValueLimits::Ignored,
-        );
+        let typed_entry =
+            members::parse(shape, &without_overridden_keys(pass, shape, entry), &[], ValueLimits::Ignored)
+                .map(|parsed| parsed.entry);
         // An object is already the old map if it has only strings, or if it does not parse as the new shape.
-        let is_old_map = current.is_object() && (parsed.is_err() || entry.values().all(Value::is_string));
+        let is_old_map =
+            current.is_object() && (typed_entry.is_err() || entry.values().all(Value::is_string));
         let old = match self.was {
             // The old schema took any key, so only the values' type matters.
             OldShape::Map if is_old_map => to_string_map(entry)?,
-            OldShape::Map => to_string_map(&with_old_keys(shape, parsed?.entry))?,
+            OldShape::Map => to_string_map(&with_old_keys(shape, typed_entry?))?,
             OldShape::List => {
-                let old_entry = with_words_for_numbers(shape, parsed?.entry);
+                let old_entry = with_words_for_numbers(shape, typed_entry?);
                 json!([old_entry])
             }
         };
@@ -213,7 +228,6 @@ fn parse_error(pass: &Pass<'_>, at: Location, problem: &Problem) -> Finding {
     pass.new_finding(Severity::Error, at, message, &problem.fix)
 }
 
-/// The error for a lossy substitution that the user has not accepted.
 fn unaccepted_decision_error(at: Location, decision: &Decision) -> Finding {
     let Decision { id, why, member, value, becomes, .. } = decision;
     let message = format!("{at} is {value}: {why}.");

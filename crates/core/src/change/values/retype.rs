@@ -42,55 +42,69 @@ impl Converter for Retype {
     }
 }
 
-/// The value has no counterpart of the other type.
-struct Inconvertible;
+/// What a value is in the other type.
+enum Outcome {
+    Converted(Value),
+    /// The value is `""`, `[]` or `[null]`.
+    Empty,
+    Inconvertible,
+}
 
-/// Converts each matched value that has the wrong type. An inconvertible value is dropped from status, and is an
-/// error in the spec.
+/// Converts each value of the field that has the wrong type, and reports it.
 fn change_type(pass: &mut Pass<'_>, retype: &Retype) {
-    let (from, to) = pass.target_side.from_and_to(retype.from, retype.to);
+    let (_, to) = pass.target_side.from_and_to(retype.from, retype.to);
     // Iterate in reverse, because removing a list entry shifts the indices after it.
     for (at, value) in pass.field_values().into_iter().rev() {
         if value.is_null() || to.matches_value(&value) {
             continue;
         }
+        let (severity, fix) = change_one_value(pass, retype, &at, &value);
         let why = if pass.is_upgrade() {
             &pass.change.rule.why
         } else {
             "the installed provider has the earlier form"
         };
         let message = format!("{at} is written differently: {why}.");
-        let is_list_entry = at.parent().get(pass.object).is_some_and(Value::is_array);
-        let converted = if retype.instead.is_some() { Err(Inconvertible) } else { convert(&value, from, to) };
-        let (severity, fix) = match converted {
-            Ok(Some(new)) => {
-                let converts_back =
-                    matches!(convert(&new, to, from), Ok(Some(original)) if original == value);
-                // A rollback could not recompute the original (`"1.50"` -> `1.5`), so have the engine save it.
-                if !converts_back {
-                    pass.lossy = true;
-                }
-                let fix = match (from, to) {
-                    (Form::List, _) => "Write its one entry without the list.".to_owned(),
-                    (_, Form::List) => "Write it as a list of one.".to_owned(),
-                    _ => format!("Write {}.", pass.quote_value(&new)),
-                };
-                at.set(pass.object, new);
-                (Severity::Note, fix)
-            }
-            // An empty value. An empty list entry goes on to the arms below, like an inconvertible one.
-            Ok(None) if !is_list_entry => {
-                drop_value(pass, &at);
-                (Severity::Note, "Delete it: it is empty.".to_owned())
-            }
-            Ok(None) | Err(Inconvertible) if at.in_status() => {
-                drop_value(pass, &at);
-                (Severity::Note, "Delete it: the provider observes it again.".to_owned())
-            }
-            // Leave a spec value in place: removing it could make the provider change the live resource.
-            Ok(None) | Err(Inconvertible) => (Severity::Error, manual_fix(pass, retype, &value, to)),
-        };
         pass.add_finding(&value, pass.new_finding(severity, at, message, fix));
+    }
+}
+
+/// Replaces, drops or leaves the `value` at `at`. Returns the finding's severity and its suggested fix.
+fn change_one_value(
+    pass: &mut Pass<'_>,
+    retype: &Retype,
+    at: &Location,
+    value: &Value,
+) -> (Severity, String) {
+    let (from, to) = pass.target_side.from_and_to(retype.from, retype.to);
+    let is_list_entry = at.parent().get(pass.object).is_some_and(Value::is_array);
+    let outcome = if retype.instead.is_some() { Outcome::Inconvertible } else { convert(value, from, to) };
+    match outcome {
+        Outcome::Converted(new) => {
+            let converts_back =
+                matches!(convert(&new, to, from), Outcome::Converted(original) if original == *value);
+            // A rollback could not recompute the original (`"1.50"` -> `1.5`), so have the engine save it.
+            if !converts_back {
+                pass.lossy = true;
+            }
+            let fix = match (from, to) {
+                (Form::List, _) => "Write its one entry without the list.".to_owned(),
+                (_, Form::List) => "Write it as a list of one.".to_owned(),
+                _ => format!("Write {}.", pass.quote_value(&new)),
+            };
+            at.set(pass.object, new);
+            (Severity::Note, fix)
+        }
+        Outcome::Empty if !is_list_entry => {
+            drop_value(pass, at);
+            (Severity::Note, "Delete it: it is empty.".to_owned())
+        }
+        Outcome::Empty | Outcome::Inconvertible if at.in_status() => {
+            drop_value(pass, at);
+            (Severity::Note, "Delete it: the provider observes it again.".to_owned())
+        }
+        // Leave a spec value in place: removing it could make the provider change the live resource.
+        Outcome::Empty | Outcome::Inconvertible => (Severity::Error, manual_fix(pass, retype, value, to)),
     }
 }
 
@@ -123,25 +137,25 @@ fn manual_fix(pass: &Pass<'_>, retype: &Retype, value: &Value, to: Form) -> Stri
     }
 }
 
-/// Converts `value` to the type `to`. `Ok(None)` means that the value is empty and can be removed.
-fn convert(value: &Value, from: Form, to: Form) -> Result<Option<Value>, Inconvertible> {
+fn convert(value: &Value, from: Form, to: Form) -> Outcome {
     if to.matches_value(value) {
-        return Ok(Some(value.clone()));
+        return Outcome::Converted(value.clone());
     }
     if to == Form::List {
-        return if from.matches_value(value) { Ok(Some(json!([value]))) } else { Err(Inconvertible) };
+        return if from.matches_value(value) {
+            Outcome::Converted(json!([value]))
+        } else {
+            Outcome::Inconvertible
+        };
     }
     match value {
         Value::Array(entries) if from == Form::List => match &entries[..] {
-            [] | [Value::Null] => Ok(None),
-            [entry] if to.matches_value(entry) => Ok(Some(entry.clone())),
-            _ => Err(Inconvertible),
+            [] | [Value::Null] => Outcome::Empty,
+            [entry] if to.matches_value(entry) => Outcome::Converted(entry.clone()),
+            _ => Outcome::Inconvertible,
         },
-        Value::String(text) if text.is_empty() => Ok(None),
-        _ => match convert_scalar(value, to) {
-            Some(converted) => Ok(Some(converted)),
-            None => Err(Inconvertible),
-        },
+        Value::String(text) if text.is_empty() => Outcome::Empty,
+        _ => convert_scalar(value, to).map_or(Outcome::Inconvertible, Outcome::Converted),
     }
 }
 

@@ -9,7 +9,8 @@ use serde::Deserialize;
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Shape {
     pub members: IndexMap<String, Member>,
-    /// What can go wrong if members are missing. If this is set, a spec value that lacks a member gets a warning.
+    /// What can go wrong if members are missing. If this is set, a spec value that the rule rewrites gets a warning if
+    /// it lacks a member.
     pub when_incomplete: Option<String>,
     #[serde(default)]
     pub decisions: Vec<Decision>,

@@ -17,7 +17,7 @@ struct Gap<'t> {
     /// The rest of the previous entry's line.
     comment: &'t str,
     /// The line breaks, comment lines and indentation before the next entry.
-    before_next: &'t str,
+    lead_in: &'t str,
 }
 
 impl<'t> Gap<'t> {
@@ -26,8 +26,8 @@ impl<'t> Gap<'t> {
         let comma = &text[..text.len() - after_comma.len()];
         // Without a line break there is no comment, and all the rest leads up to the next entry.
         let comment_len = after_comma.find(['\r', '\n']).unwrap_or(0);
-        let (comment, before_next) = after_comma.split_at(comment_len);
-        Self { comma, comment, before_next }
+        let (comment, lead_in) = after_comma.split_at(comment_len);
+        Self { comma, comment, lead_in }
     }
 }
 
@@ -36,7 +36,7 @@ fn gaps_around<'t>(text: &'t str, entries: &[Entry], inside: &Range<usize>) -> V
     let start_of = |index: usize| entries.get(index).map_or(inside.end, |entry| entry.range.start);
     // No entry precedes the first gap, so it has no comma and no comment.
     let before_first = text.get(inside.start..start_of(0)).unwrap_or_default();
-    let mut gaps = vec![Gap { before_next: before_first, ..Gap::default() }];
+    let mut gaps = vec![Gap { lead_in: before_first, ..Gap::default() }];
     for (index, entry) in entries.iter().enumerate() {
         let between = text.get(entry.range.end..start_of(index + 1)).unwrap_or_default();
         gaps.push(Gap::split(between));
@@ -52,8 +52,7 @@ pub struct Punctuation<'t> {
     closing_bracket: &'t str,
     /// One before each entry, and one after the last.
     gaps: Vec<Gap<'t>>,
-    /// The whitespace to put before an added entry.
-    new_entry_prefix: String,
+    new_entry_lead_in: String,
 }
 
 impl<'t> Punctuation<'t> {
@@ -64,15 +63,15 @@ impl<'t> Punctuation<'t> {
         };
         let gaps = gaps_around(text, node.entries(), &inside);
         // Between brackets, an added entry gets its own line only if the last entry has one.
-        let before_last = gaps[node.entries().len().saturating_sub(1)].before_next;
-        let new_entry_prefix = match (layout, before_last.rsplit_once(['\r', '\n'])) {
+        let before_last = gaps[node.entries().len().saturating_sub(1)].lead_in;
+        let new_entry_lead_in = match (layout, before_last.rsplit_once(['\r', '\n'])) {
             (Layout::Block, _) => style.new_line(column),
             (Layout::Bracketed, Some((_, indent))) => format!("{}{indent}", style.line_end),
             (Layout::Bracketed, None) => " ".to_owned(),
         };
         let opening_bracket = &text[node.range.start..inside.start];
         let closing_bracket = &text[inside.end..node.range.end];
-        Self { style, layout, opening_bracket, closing_bracket, gaps, new_entry_prefix }
+        Self { style, layout, opening_bracket, closing_bracket, gaps, new_entry_lead_in }
     }
 
     /// The collection's text, given each entry's edit with its new text.
@@ -83,22 +82,21 @@ impl<'t> Punctuation<'t> {
         // The gap after the entry that was written last. None until one is written.
         let mut previous_gap: Option<Gap<'_>> = None;
         for (edit, entry_text) in entries {
-            let (own_prefix, gap_after) = match *edit {
+            let is_first = previous_gap.is_none();
+            let (own_lead_in, gap_after) = match *edit {
+                EntryEdit::Keep { index, .. } => {
+                    (self.lead_in_of_kept(index, is_first), self.gap_after(index))
+                }
+                EntryEdit::Add { .. } => (self.new_entry_lead_in.as_str(), Gap::default()),
                 EntryEdit::Drop { index } => {
-                    dropped_comments += self.gaps[index].before_next.trim_end();
+                    dropped_comments += self.gap_before(index).lead_in.trim_end();
                     continue;
                 }
-                // An entry was added before the original first entry, which now needs a line break or a space.
-                EntryEdit::Keep { index: 0, .. } if previous_gap.is_some() => {
-                    (self.new_entry_prefix.as_str(), self.gaps[1])
-                }
-                EntryEdit::Keep { index, .. } => (self.gaps[index].before_next, self.gaps[index + 1]),
-                EntryEdit::Add { .. } => (self.new_entry_prefix.as_str(), Gap::default()),
             };
-            let prefix = std::mem::take(&mut dropped_comments) + own_prefix;
+            let lead_in = std::mem::take(&mut dropped_comments) + own_lead_in;
             match previous_gap {
-                Some(gap) => text.extend([self.comma_between(gap, &prefix, edit), gap.comment, &prefix]),
-                None => text += self.prefix_of_first_entry(&prefix),
+                Some(gap) => text.extend([self.comma_between(gap, &lead_in, edit), gap.comment, &lead_in]),
+                None => text += self.lead_in_of_first(&lead_in),
             }
             text += entry_text;
             previous_gap = Some(gap_after);
@@ -108,27 +106,40 @@ impl<'t> Punctuation<'t> {
         if let Some(gap) = previous_gap {
             text.extend([closing_gap.comma, gap.comment]);
         }
-        text.extend([dropped_comments.as_str(), closing_gap.before_next, self.closing_bracket]);
+        text.extend([dropped_comments.as_str(), closing_gap.lead_in, self.closing_bracket]);
         text
     }
 
-    /// The text to put before the first entry of the result. `prefix` is what that entry would have after another
-    /// entry. It is used only if it has comments. Otherwise the collection starts as the original did.
-    fn prefix_of_first_entry<'s>(&'s self, prefix: &'s str) -> &'s str {
-        let has_comments = !prefix.trim().is_empty();
+    fn gap_before(&self, index: usize) -> Gap<'t> {
+        self.gaps[index]
+    }
+
+    fn gap_after(&self, index: usize) -> Gap<'t> {
+        self.gaps[index + 1]
+    }
+
+    /// A kept entry keeps its lead-in. But the original first entry needs a line break or a space if it is no longer
+    /// the first.
+    fn lead_in_of_kept(&self, index: usize, is_first: bool) -> &str {
+        if index == 0 && !is_first { self.new_entry_lead_in.as_str() } else { self.gap_before(index).lead_in }
+    }
+
+    /// The result starts as the original did, unless its first entry's own `lead_in` has comments to keep.
+    fn lead_in_of_first<'s>(&'s self, lead_in: &'s str) -> &'s str {
+        let has_comments = !lead_in.trim().is_empty();
         if !has_comments {
-            return self.gaps[0].before_next;
+            return self.gap_before(0).lead_in;
         }
         // The line break and indentation before a block's first line are outside its range, and stay in the text.
-        if self.layout == Layout::Block { prefix.trim_start() } else { prefix }
+        if self.layout == Layout::Block { lead_in.trim_start() } else { lead_in }
     }
 
     /// The comma to put before `next`: the existing one, a new one, or none where a line break is enough.
-    fn comma_between(&self, gap: Gap<'t>, prefix: &str, next: &EntryEdit<'_>) -> &'t str {
+    fn comma_between(&self, gap: Gap<'t>, lead_in: &str, next: &EntryEdit<'_>) -> &'t str {
         let in_map =
             matches!(next, EntryEdit::Keep { key: Some(_), .. } | EntryEdit::Add { key: Some(_), .. });
         let line_break_separates = self.layout == Layout::Block
-            || (self.style.syntax == Syntax::Hcl && in_map && prefix.contains('\n'));
+            || (self.style.syntax == Syntax::Hcl && in_map && lead_in.contains('\n'));
         if line_break_separates || !gap.comma.is_empty() { gap.comma } else { "," }
     }
 }
