@@ -1,8 +1,8 @@
 //! Describes one resource of a Composition, so that the field paths in its patches can be matched against the pack (the
 //! conversion rules). The result is an `Effect`: what the rules do to that path.
 //!
-//! The resource can be a managed resource itself (`kind`), hold one as its manifest (`wrapped`), embed some anywhere
-//! (`nested`), or come from code that does not show its kind (`candidates`).
+//! The resource can be a managed resource itself (`kind`), hold one as its manifest (`has_manifest`), embed some
+//! anywhere (`nested`), or come from code that does not show its kind (`candidates`).
 
 use serde_json::Value;
 
@@ -21,7 +21,7 @@ pub struct Composed<'a> {
     /// The managed resources embedded in this resource, for example in a Helm release's values.
     pub nested: Vec<(Location, &'a Kind)>,
     /// Whether the resource is a provider-kubernetes `Object`. Then `kind` is the kind of its manifest.
-    pub wrapped: bool,
+    pub has_manifest: bool,
     /// The resource's `base` before conversion. `new_base` is the same after conversion.
     pub old_base: Value,
     pub new_base: Value,
@@ -34,18 +34,21 @@ impl<'a> Composed<'a> {
     }
 
     pub fn of(context: &Context<'a>, old_base: Value, new_base: Value) -> Self {
-        let wrapped = is_wrapper(&old_base);
-        let object =
-            if wrapped { Location::from_keys(&DESIRED_MANIFEST).get(&old_base) } else { Some(&old_base) };
+        let has_manifest = is_wrapper(&old_base);
+        let object = if has_manifest {
+            Location::from_keys(&DESIRED_MANIFEST).get(&old_base)
+        } else {
+            Some(&old_base)
+        };
         let kind = object.and_then(|object| context.pack.kind_of(object));
         let nested = if kind.is_some() { Vec::new() } else { nested::managed_resources(context, &old_base) };
-        Self { kind, candidates: Vec::new(), nested, wrapped, old_base, new_base }
+        Self { kind, candidates: Vec::new(), nested, has_manifest, old_base, new_base }
     }
 
-    /// Splits a path into the prefix that leads to the managed resource, and the rest. None if the resource is
-    /// `wrapped`, and the path does not lead into its manifest.
+    /// Splits a path into the prefix that leads to the managed resource, and the rest. None if the resource has a
+    /// manifest, and the path does not lead into it.
     pub fn split_at_managed<'p>(&self, path: &'p [Part]) -> Option<(&'p [Part], &'p [Part])> {
-        if !self.wrapped {
+        if !self.has_manifest {
             return Some((&[], path));
         }
         for keys in [DESIRED_MANIFEST, OBSERVED_MANIFEST] {
@@ -56,7 +59,6 @@ impl<'a> Composed<'a> {
         None
     }
 
-    /// [`Self::effect_at`] for the text of a field path.
     pub fn effect(&self, context: &Context<'a>, path: &str) -> Option<Effect<'a>> {
         self.effect_at(context, &paths::parse(path)?)
     }

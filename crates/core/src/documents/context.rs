@@ -1,6 +1,6 @@
 //! The settings of one conversion: the pack (the conversion rules), and the decisions that the user has accepted.
 //! A decision is the id of a rule or finding that stops a conversion until the user accepts it: with `--accept`, with
-//! an annotation, or in the decisions file, whose entries are in `pack.decided`.
+//! an annotation, or in the decisions file, whose entries are in `pack.user_decisions`.
 
 use serde_json::Value;
 
@@ -119,7 +119,6 @@ impl<'a> Context<'a> {
         mentions::may_need_conversion(self.pack, text) || (in_composition && text.contains("Provider"))
     }
 
-    /// The kinds that a piece of code names together with their group.
     pub(super) fn kinds_named_in(&self, text: &str) -> Vec<&'a Kind> {
         mentions::kinds_in(self.pack, text)
     }

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::context::Context;
 use super::remark::Remark;
 use super::scan::{self, Coverage, ScanHints};
-use super::{nested, silence, understood};
+use super::{checked, nested, silence};
 use crate::base::Location;
 use crate::syntax::{ParsedYaml, is_collection};
 
@@ -20,8 +20,8 @@ use crate::syntax::{ParsedYaml, is_collection};
 pub struct Draft {
     pub documents: Vec<Value>,
     pub remarks: Vec<Vec<Remark>>,
-    /// Parts that the scanner can skip, by document index, in addition to those that [`super::convert`] reads.
-    pub understood: Vec<(usize, Location)>,
+    /// The places that the Kustomize conversion has checked, by document index. The scanner skips them.
+    pub checked_places: Vec<(usize, Location)>,
     /// The changes that an ignore comment turns off, by document index. Their objects are not converted.
     pub silenced_changes: Vec<(usize, Remark)>,
 }
@@ -72,8 +72,10 @@ impl Draft {
         parsed: &ParsedYaml,
         text: &mut String,
     ) -> Vec<Remark> {
-        let placed = self.remarks_with_ranges(context, parsed).into_iter();
-        let mut remarks: Vec<_> = placed.map(|placed| placed.remark.at_byte_range(placed.range)).collect();
+        let mut remarks = Vec::new();
+        for PlacedRemark { remark, range } in self.remarks_with_ranges(context, parsed) {
+            remarks.push(remark.at_byte_range(range));
+        }
         if self.documents != parsed.documents {
             match parsed.edited_text(&self.documents) {
                 Some(edited) => *text = edited,
@@ -92,31 +94,40 @@ impl Draft {
                 placed.push(PlacedRemark { remark: remark.clone(), range });
             }
         }
-        let parts_by_document: Vec<_> =
-            parsed.documents.iter().map(|document| understood::parts(context, document)).collect();
-        let whole_document = [(Location::default(), Coverage::Whole)];
-        // Conversion has read every document in full, so there is nothing to scan.
-        if parts_by_document.iter().all(|parts| parts[..] == whole_document) {
-            return placed;
-        }
-        let understood_ranges = self.understood_ranges(parsed, &parts_by_document);
-        // Strings of code were scanned during conversion. Their findings must not be reported again.
-        let reported_in_strings = placed
-            .iter()
-            .filter(|placed| placed.remark.byte_range.is_some())
-            .map(|placed| placed.range.clone());
-        let hints = ScanHints::new(understood_ranges, reported_in_strings);
-        let mut scanner_remarks = scan::in_manifests(context, &parsed.text, &hints);
-        silence::take_silenced_in_code(&mut scanner_remarks, &parsed.text);
+        let scanner_remarks = self.scan_unchecked_text(context, parsed, &placed);
         placed.extend(scanner_remarks.into_iter().map(PlacedRemark::from));
         placed
     }
 
-    /// The byte ranges that the scanner can skip: those of `parts_by_document`, and those of `self.understood`.
-    fn understood_ranges(
+    /// Searches the text that conversion has not checked for the names of old kinds and fields.
+    fn scan_unchecked_text(
+        &self,
+        context: &Context<'_>,
+        parsed: &ParsedYaml,
+        conversion_remarks: &[PlacedRemark],
+    ) -> Vec<Remark> {
+        let parts_by_document: Vec<_> =
+            parsed.documents.iter().map(|document| checked::parts(context, document)).collect();
+        let whole_document = [(Location::default(), Coverage::Whole)];
+        let is_all_checked = parts_by_document.iter().all(|parts| parts[..] == whole_document);
+        if is_all_checked {
+            return Vec::new();
+        }
+        // A remark with a `byte_range` is about code or YAML inside a string, which conversion has scanned already.
+        let reported_in_strings = conversion_remarks
+            .iter()
+            .filter(|placed| placed.remark.byte_range.is_some())
+            .map(|placed| placed.range.clone());
+        let hints = ScanHints::new(self.checked_ranges(parsed, &parts_by_document), reported_in_strings);
+        let mut remarks = scan::in_manifests(context, &parsed.text, &hints);
+        silence::take_silenced_in_code(&mut remarks, &parsed.text);
+        remarks
+    }
+
+    fn checked_ranges(
         &self,
         parsed: &ParsedYaml,
-        parts_by_document: &[understood::Parts],
+        parts_by_document: &[checked::Parts],
     ) -> Vec<(Range<usize>, Coverage)> {
         let mut ranges = Vec::new();
         for (index, parts) in parts_by_document.iter().enumerate() {
@@ -126,7 +137,7 @@ impl Draft {
                 }
             }
         }
-        for (index, at) in &self.understood {
+        for (index, at) in &self.checked_places {
             if let Some(range) = parsed.range(*index, at) {
                 ranges.push((range, Coverage::Whole));
             }

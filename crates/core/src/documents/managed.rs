@@ -1,6 +1,6 @@
 //! Runs the conversion engine on a managed resource from a file. Unlike one in a cluster, it may be incomplete: it can
 //! have variables such as `${NAME}`, or lack fields that patches fill in. Such fields are called "supplied" here.
-//! Also converts partial objects and single values, for patches. A `Remark` is a finding with its location.
+//! Also converts partial objects and single values, for patches.
 
 use serde_json::Value;
 

@@ -127,7 +127,6 @@ pub fn kinds_in<'a>(pack: &'a Pack, text: &str) -> Vec<&'a Kind> {
         .collect()
 }
 
-/// Whether the text has the kind's name or its plural, and also names its group.
 fn names_with_group(text: &str, kind: &Kind) -> bool {
     let has_name = has_word(text, &kind.name) || has_word(text, &kind.plural);
     has_name && names_group(text, kind)

@@ -3,6 +3,7 @@
 //! `managed` runs the engine on literal objects, `effect` matches field paths against the same rules, and `template`
 //! edits Go templates line by line. Text that cannot be parsed goes to `scan`, which only reports.
 
+mod checked;
 mod composed;
 mod composition;
 mod context;
@@ -25,7 +26,6 @@ mod silence;
 mod spellings;
 pub mod template;
 mod transforms;
-mod understood;
 mod variables;
 mod walk;
 

@@ -23,7 +23,6 @@ pub fn is_bookkeeping(key: &str) -> bool {
         || key.strip_prefix(TOOL).is_some_and(|rest| rest.starts_with('/'))
 }
 
-/// Whether `value` has an `apiVersion` and a `kind`.
 pub fn has_type(value: &Value) -> bool {
     value["apiVersion"].is_string() && !value.kind().is_empty()
 }
@@ -127,7 +126,6 @@ pub fn maps<'v>(value: &'v Value, at: &Location) -> Vec<(Location, &'v Value)> {
     all_maps
 }
 
-/// The objects of the pack's kinds below `value`.
 pub fn managed_resources<'a>(context: &Context<'a>, value: &Value) -> Vec<(Location, &'a Kind)> {
     let mut resources = Vec::new();
     for (at, map) in maps(value, &Location::default()) {

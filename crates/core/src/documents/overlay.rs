@@ -25,7 +25,6 @@ pub fn is_patch_list(key: &str, list: &Value) -> bool {
     }
 }
 
-/// Whether the map has Kustomize's API group, a list of `components`, or a list of Kustomize patches.
 pub fn is_kustomize_settings(map: &Value) -> bool {
     map.group() == GROUP
         || items(&map["components"]).first().is_some_and(Value::is_string)

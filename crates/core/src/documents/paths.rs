@@ -48,8 +48,6 @@ pub fn from_segments<'a>(segments: impl Iterator<Item = &'a str>) -> Vec<Part> {
     segments.filter(|segment| !segment.is_empty()).take(MAX_PARTS).map(segment_as_part).collect()
 }
 
-/// A number is a list index, and a name is a key.
-///
 /// JSON Patch's `-` (the end of a list) and Kustomize's selector `[name=x]` mean an entry whose index is unknown.
 /// Index 0 stands in for it, since a rule for a field in a list applies to every entry alike. Where the path is
 /// rewritten, [`respell`] puts the original segment back.
@@ -63,7 +61,6 @@ fn segment_as_part(segment: &str) -> Part {
     }
 }
 
-/// Prints a path in Crossplane's syntax.
 pub fn show(path: &[Part]) -> String {
     location(path).to_string().replace(".*", "[*]")
 }

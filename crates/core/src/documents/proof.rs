@@ -18,7 +18,6 @@ pub fn find_old_forms(context: &Context<'_>, object: &Value) -> Vec<Remark> {
     remarks
 }
 
-/// How `differences` compares two lists.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Lists {
     /// A list that differs anywhere is one difference.

@@ -28,7 +28,6 @@ pub fn is_wrapper(object: &Value) -> bool {
         && matches!(object.group(), "kubernetes.crossplane.io" | "kubernetes.m.crossplane.io")
 }
 
-/// Converts the references in a Usage's `spec.of` and `spec.by`.
 pub fn convert_usage(context: &Context<'_>, usage: &mut Value) -> Vec<Remark> {
     let mut remarks = convert_reference(context, usage, &Location::from_keys(&["spec", "of"]));
     remarks.extend(convert_reference(context, usage, &Location::from_keys(&["spec", "by"])));

@@ -43,6 +43,11 @@ impl Remark {
         self.finding.is_error() && !self.is_report_only
     }
 
+    /// Whether the remark describes a change that conversion makes, provided that nothing else stops it.
+    pub(super) fn is_automatic_change(&self) -> bool {
+        !self.finding.is_error() && !self.is_report_only
+    }
+
     pub(super) fn is_under(&self, at: &Location) -> bool {
         self.finding.path.parts().starts_with(at.parts())
     }
@@ -74,7 +79,6 @@ impl Remark {
         SIGNED_FILE.finding(Location::default(), message, fix).into()
     }
 
-    /// Makes the remark an error, for a change that only a person can make.
     pub(super) fn into_error(mut self) -> Self {
         self.finding.severity = Severity::Error;
         self
@@ -90,7 +94,6 @@ impl Remark {
         Self { byte_range: Some(range), ..self.at(Location::default()) }
     }
 
-    /// Prefixes the message with the part of the object that it is about.
     pub(super) fn with_message_prefix(mut self, part: &str) -> Self {
         self.finding.message = format!("{part}: {}", self.finding.message);
         self
@@ -104,6 +107,10 @@ pub fn prefix_paths(place: &Location, remarks: impl IntoIterator<Item = impl Int
         finding.path = joined(place, &finding.path);
     }
     remarks
+}
+
+pub fn prefix_messages(title: &str, remarks: Vec<Remark>) -> Vec<Remark> {
+    remarks.into_iter().map(|remark| remark.with_message_prefix(title)).collect()
 }
 
 /// Sets `fixable` on each remark. Returns whether the conversion may be kept, which is when none blocks it.

@@ -1,5 +1,4 @@
-//! Applies `linode-migrate/ignore: RULE` comments, which silence the named rules on one line. A `Remark` is a finding
-//! with its location.
+//! Applies `linode-migrate/ignore: RULE` comments, which silence the named rules on one line.
 
 use super::mentions::contains;
 use super::remark::Remark;
@@ -61,7 +60,6 @@ pub fn make_manual(remark: &mut Remark) {
     }
 }
 
-/// Whether a comment anywhere in the text silences `rule`.
 pub fn is_rule_silenced_in(text: &str, rule: &str) -> bool {
     text.match_indices(IGNORE).any(|(offset, _)| is_silenced_at(text, offset, rule))
 }

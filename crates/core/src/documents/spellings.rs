@@ -20,42 +20,51 @@ impl<'a> Spellings<'a> {
     /// Computes both spellings of `path`, which may use either spelling at each field.
     pub fn of(pack: &'a Pack, kind: &Kind, path: &[Part]) -> Self {
         let mut spellings = Self::default();
-        // The path so far, without its list indices.
-        let mut keys = Vec::new();
+        let has_list_changes = !pack.rewrapped_fields(kind).is_empty();
+        let mut keys_so_far = Vec::new();
         let mut parts = path.iter().peekable();
         while let Some(part) = parts.next() {
             spellings.old.push(part.clone());
             spellings.new.push(part.clone());
-            let Part::Key(name) = part else { continue };
-            // Skip the wildcard `*`, which is stored as a key. Skip every key if no field gains or loses a list.
-            if is_list_entry(part) || pack.rewrapped_fields(kind).is_empty() {
-                continue;
-            }
-            keys.push(name.as_str());
-            // A path that ends at the field is the same in both spellings.
-            if parts.peek().is_none() {
-                break;
-            }
-            let Some(change) = list_change_at(pack, kind, &keys) else { continue };
-            // Consume the list index, if the path has one. Only the spelling with the list gets an index.
-            let entry = parts.next_if(|part| is_list_entry(part));
-            let was_list = change.retype().is_some_and(|retype| retype.from == Form::List);
-            let spelling_with_list = if was_list { &mut spellings.old } else { &mut spellings.new };
-            spelling_with_list.push(entry.cloned().unwrap_or(Part::Index(0)));
-            let uses_old_spelling = entry.is_some() == was_list;
-            if uses_old_spelling {
-                spellings.respelled_by.get_or_insert(change);
-            }
-            let leads_to_later_entry = matches!(entry, Some(Part::Index(1..)));
-            if was_list && leads_to_later_entry {
-                spellings.entry_dropped_by.get_or_insert(change);
+            // The wildcard `*` is stored as a key, but stands for a list entry.
+            if has_list_changes
+                && let Part::Key(name) = part
+                && !is_list_entry(part)
+            {
+                keys_so_far.push(name.as_str());
+                // A path that ends at the field is the same in both spellings.
+                let continues_into_field = parts.peek().is_some();
+                if continues_into_field && let Some(change) = list_change_at(pack, kind, &keys_so_far) {
+                    let index = parts.next_if(|part| is_list_entry(part));
+                    spellings.push_index(change, index);
+                }
             }
         }
         spellings
     }
+
+    /// Appends a list index to the one spelling in which the field of `change` is a list. `given_index` is the index
+    /// that the path has after that field, if any.
+    fn push_index(&mut self, change: FieldChange<'a>, given_index: Option<&Part>) {
+        let index = given_index.cloned().unwrap_or(Part::Index(0));
+        let loses_list = change.retype().is_some_and(|retype| retype.from == Form::List);
+        if loses_list {
+            if given_index.is_some() {
+                self.respelled_by.get_or_insert(change);
+            }
+            if matches!(index, Part::Index(1..)) {
+                self.entry_dropped_by.get_or_insert(change);
+            }
+            self.old.push(index);
+        } else {
+            if given_index.is_none() {
+                self.respelled_by.get_or_insert(change);
+            }
+            self.new.push(index);
+        }
+    }
 }
 
-/// The change by which the field at `keys` gains or loses a list.
 fn list_change_at<'a>(pack: &'a Pack, kind: &Kind, keys: &[&str]) -> Option<FieldChange<'a>> {
     pack.field_changes(kind)
         .find(|change| change.wraps_or_unwraps_list() && change.old.keys().eq(keys.iter().copied()))

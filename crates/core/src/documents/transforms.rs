@@ -52,7 +52,6 @@ fn as_map_key(scalar: &Value) -> String {
     }
 }
 
-/// A `map` transform from each old value in `table` to its new value.
 fn forward_table(table: &Table) -> Value {
     let mut pairs: Vec<_> = table.iter().map(|(old, new)| (old.clone(), json!(new))).collect();
     // Also map each new value to itself, so that a composite that already has it still renders.
@@ -226,7 +225,6 @@ fn convert_to(form: Form) -> Value {
     convert_transform(type_name(form))
 }
 
-/// The name that a `convert` transform has for the type.
 fn type_name(form: Form) -> &'static str {
     match form {
         Form::Number => "float64",

@@ -24,7 +24,6 @@ pub fn expression(code: &str) -> Value {
     format!("${{{code}}}").into()
 }
 
-/// The code inside a placeholder that [`expression`] made.
 pub fn as_expression(text: &str) -> Option<&str> {
     text.strip_prefix("${")?.strip_suffix('}')
 }
@@ -67,7 +66,8 @@ pub fn set_aside(context: &Context<'_>, kind: &Kind, object: &mut Value) -> SetA
     }
     let original = object.clone();
     let mut with_defaults = object.clone();
-    let mut aside = SetAside::default();
+    let mut findings = Vec::new();
+    let mut values = Vec::new();
     for (at, text) in paths::strings(&original, &Location::default()) {
         if !is_variable(text) {
             continue;
@@ -75,30 +75,42 @@ pub fn set_aside(context: &Context<'_>, kind: &Kind, object: &mut Value) -> SetA
         if let Some(default) = default_of(text) {
             at.set(&mut with_defaults, default);
         }
-        // An arm that ends in `continue` leaves the variable in the object.
-        match effect::on_path(context.pack, kind, at.parts()) {
-            // Let the engine delete an HCL expression with its removed field. Any other variable is reported instead,
-            // because the user also has to remove its definition.
-            Some(effect) if context.in_hcl && matches!(effect.impact, Impact::Removed(_)) => continue,
-            // Only a parent field gains or loses a list, and the engine moves the value with that parent.
-            Some(Effect { impact: Impact::Moved, change, .. }) if change.changes_type() => continue,
+        let stays_in_object = match effect::on_path(context.pack, kind, at.parts()) {
+            Some(effect) if engine_can_convert(context, &effect) => true,
             // The old form of the value still works, so a warning is enough.
             Some(effect) if effect.is_cosmetic() => {
-                aside.findings.push(effect.finding(Severity::Warning, at, effect.advice()));
-                continue;
+                findings.push(effect.finding(Severity::Warning, at.clone(), effect.advice()));
+                true
             }
-            Some(effect) => aside.findings.extend(finding_for_variable(context, kind, &effect, &at, text)),
-            None => {}
-        }
-        if is_read_by_rule(context, kind, &at) {
-            // Only a member of a map can be taken out and put back, so a list entry takes its whole list with it.
-            let to_remove = if at.parts().last().is_some_and(is_list_entry) { at.parent() } else { at };
-            if let Some(value) = to_remove.remove(object) {
-                aside.values.push((to_remove, value));
+            Some(effect) => {
+                findings.extend(finding_for_variable(context, kind, &effect, &at, text));
+                !is_read_by_rule(context, kind, &at)
             }
+            None => !is_read_by_rule(context, kind, &at),
+        };
+        if !stays_in_object {
+            values.extend(take_out(object, at));
         }
     }
-    SetAside { with_defaults: Some(with_defaults), ..aside }
+    SetAside { findings, values, with_defaults: Some(with_defaults) }
+}
+
+/// Whether the engine can make this change without knowing the variable's value.
+fn engine_can_convert(context: &Context<'_>, effect: &Effect<'_>) -> bool {
+    match effect.impact {
+        // An HCL expression is deleted with its field. Any other variable has a definition for the user to remove.
+        Impact::Removed(_) => context.in_hcl,
+        // Only a parent field gains or loses a list, and the value moves with that parent.
+        Impact::Moved => effect.change.changes_type(),
+        _ => false,
+    }
+}
+
+/// Removes the value at `at`. Only a member of a map can be put back, so a list entry takes its whole list with it.
+fn take_out(object: &mut Value, at: Location) -> Option<(Location, Value)> {
+    let member_at = if at.parts().last().is_some_and(is_list_entry) { at.parent() } else { at };
+    let value = member_at.remove(object)?;
+    Some((member_at, value))
 }
 
 /// Whether a rule reads the value of a field that is at `at`, or that contains `at`.
@@ -118,13 +130,7 @@ fn finding_for_variable(
     at: &Location,
     text: &str,
 ) -> Option<Finding> {
-    let show = |text: &str| inline_or_hidden(is_sensitive_at(at), &text.into());
-    let message = match as_expression(text) {
-        Some(code) if context.in_hcl => {
-            format!("{} Its value is computed by {}.", effect.message(), show(code))
-        }
-        _ => format!("{} Its value is a variable, {}.", effect.message(), show(text)),
-    };
+    let message = format!("{} {}", effect.message(), describe_value(context, at, text));
     let is_gone =
         matches!(effect.impact, Impact::Removed(_) | Impact::MemberDropped(_) | Impact::UnknownMember(_));
     let needs_new_form = !is_gone && !matches!(effect.impact, Impact::Moved | Impact::ContainsChange);
@@ -138,6 +144,14 @@ fn finding_for_variable(
         return Some(Finding { message, fix, ..effect.manual_change_error(at.clone()) });
     }
     context.unchecked_value_error(at.clone(), message, &fix)
+}
+
+fn describe_value(context: &Context<'_>, at: &Location, text: &str) -> String {
+    let show = |text: &str| inline_or_hidden(is_sensitive_at(at), &text.into());
+    match as_expression(text) {
+        Some(code) if context.in_hcl => format!("Its value is computed by {}.", show(code)),
+        _ => format!("Its value is a variable, {}.", show(text)),
+    }
 }
 
 /// Whether the variable in `text` has a default that the engine would report as the value at `at`.

@@ -1,5 +1,5 @@
 //! Traverses a document, and passes each Kubernetes object or string to the module that converts it.
-//! Start at `convert`. A `Remark` is a finding with its location.
+//! Start at `convert`.
 
 use serde_json::Value;
 

@@ -2,6 +2,7 @@
 //! A `Remark` is a finding with its location. The pack is the set of conversion rules. "Scanned" code is only searched
 //! as text for old kinds and fields, and is not rewritten.
 
+mod entries;
 mod patch_sets;
 mod patches;
 mod reads;
@@ -15,7 +16,7 @@ use self::resources::EarlierSteps;
 use crate::base::{Location, Object, escaped_scalar, text};
 use crate::documents::nested::Convert;
 use crate::documents::paths::{self, maps_in_list_mut};
-use crate::documents::remark::prefix_paths;
+use crate::documents::remark::{prefix_messages, prefix_paths};
 use crate::documents::template::{self, ConvertedTemplate};
 use crate::documents::{Context, Remark, hcl, nested};
 use crate::findings::registry::{NOT_PROVED, RESOURCES_MODE};
@@ -48,7 +49,6 @@ pub fn convert(context: &Context<'_>, composition: &mut Value, convert_object: C
     remarks
 }
 
-/// Converts the input of each step in `spec.pipeline`.
 fn convert_pipeline(context: &Context<'_>, spec: &mut Value, convert_object: Convert) -> Vec<Remark> {
     // Code in any step can read the resources of any other, so it is checked against the kinds of the whole pipeline.
     let code_context = &Context { composed_kinds: kinds_in(context, &spec["pipeline"]), ..context.clone() };
@@ -109,7 +109,7 @@ fn convert_function_input<'a>(
             remark.is_report_only = false;
         }
     }
-    remarks.into_iter().map(|remark| remark.with_message_prefix(step_title)).collect()
+    prefix_messages(step_title, remarks)
 }
 
 /// Where a function's input has its HCL, if it has any: the input is either an archive of files, or an `HclInput`.

@@ -4,8 +4,8 @@
 //! For example, a Bucket and an unaffected resource share the set `common`, which patches `cluster`. Then `common`
 //! stays, and the Bucket is pointed at a new `common-bucket`, which patches `region`.
 //!
-//! A user can convert in two `Stage`s: `Fields` before the provider's upgrade, and `Kinds` after it. Variants are
-//! ordered by stage, so that two runs give the same names and order as a single run.
+//! A Composition can be converted in one run, or in one run for each `Stage`: `Fields` before the provider's upgrade,
+//! and `Kinds` after it. Variants are ordered by stage, so that both ways give the same names and order.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -16,7 +16,7 @@ use super::patches;
 use crate::base::{Location, escaped_scalar, items, text};
 use crate::documents::composed::Composed;
 use crate::documents::paths::maps_in_list_mut;
-use crate::documents::remark::prefix_paths;
+use crate::documents::remark::{prefix_messages, prefix_paths};
 use crate::documents::{Context, Remark};
 use crate::rules::Stage;
 
@@ -35,7 +35,6 @@ struct Variant<'u, 'a> {
     remarks: Vec<Remark>,
 }
 
-/// The name of the set that a patch refers to.
 pub fn referenced_set_name(patch: &Value) -> Option<&str> {
     if patch["type"] == "PatchSet" { patch["patchSetName"].as_str() } else { None }
 }
@@ -52,8 +51,7 @@ pub fn expanded_patches<'a>(resource: &'a Value, sets: &'a Value) -> impl Iterat
     })
 }
 
-/// Converts `input.patchSets`, appends the copies that are needed, and points those of the `resources` that need a
-/// copy at it.
+/// Converts `input.patchSets`, appends the copies that are needed, and points the `resources` at their copies.
 pub fn convert<'a>(context: &Context<'a>, input: &mut Value, resources: &[Resource<'a>]) -> Vec<Remark> {
     let Value::Array(old_sets) = input["patchSets"].clone() else { return Vec::new() };
     let mut taken_names: HashSet<_> = old_sets.iter().map(|set| text(&set["name"]).to_owned()).collect();
@@ -64,31 +62,37 @@ pub fn convert<'a>(context: &Context<'a>, input: &mut Value, resources: &[Resour
         let name = text(&old_set["name"]);
         let users = resources.iter().filter(|resource| resource.uses_set(input, name)).collect();
         let mut variants = convert_for_each_user(context, old_set, users);
-        // The first variant keeps the name. That is the unchanged one, or else the one of the latest stage, since
-        // that one is still unchanged after a run of the earlier stage.
-        variants.sort_by_key(|variant| (variant.set != *old_set, Reverse(variant.stage(context))));
+        sort_by_claim_to_name(context, old_set, &mut variants);
         new_sets.push(variants.first().map_or(old_set, |variant| &variant.set).clone());
-        for (position, mut variant) in variants.into_iter().enumerate() {
-            if position > 0 {
-                let copy_name = unused_name(name, &variant, &taken_names);
-                variant.rename_as_copy(input, name, &copy_name);
-                taken_names.insert(copy_name);
-                copies.push((variant.stage(context), variant.set));
-            }
-            let title = format!("Patch set {}", escaped_scalar(name));
-            let at = Location::from_keys(&["patchSets"]).index(index);
-            remarks.extend(
-                prefix_paths(&at, variant.remarks)
-                    .into_iter()
-                    .map(|remark| remark.with_message_prefix(&title)),
-            );
+        for variant in variants.iter_mut().skip(1) {
+            let copy_name = unused_name(name, variant, &taken_names);
+            variant.rename_as_copy(input, name, &copy_name);
+            taken_names.insert(copy_name);
+            copies.push((variant.stage(context), variant.set.take()));
         }
+        remarks.extend(remarks_of_set(index, name, variants));
     }
     // A run for each stage would append the copies of the earlier stage first.
     copies.sort_by_key(|(stage, _)| *stage);
     new_sets.extend(copies.into_iter().map(|(_, copy)| copy));
     input["patchSets"] = Value::Array(new_sets);
     remarks
+}
+
+/// Puts first the variant that keeps the set's name. That is the unchanged one. If there is none, it is the one of the
+/// latest stage, which would be the unchanged one after a run of the earlier stage.
+fn sort_by_claim_to_name(context: &Context<'_>, old_set: &Value, variants: &mut [Variant<'_, '_>]) {
+    variants.sort_by_key(|variant| {
+        let is_changed = variant.set != *old_set;
+        (is_changed, Reverse(variant.stage(context)))
+    });
+}
+
+/// The remarks of all variants. They point at the original set, which is at `index` in `patchSets`.
+fn remarks_of_set(index: usize, name: &str, variants: Vec<Variant<'_, '_>>) -> Vec<Remark> {
+    let at = Location::from_keys(&["patchSets"]).index(index);
+    let remarks = prefix_paths(&at, variants.into_iter().flat_map(|variant| variant.remarks));
+    prefix_messages(&format!("Patch set {}", escaped_scalar(name)), remarks)
 }
 
 /// Converts `set` once for each resource that uses it, and groups the resources by the result.
@@ -131,7 +135,6 @@ fn unused_name(name: &str, variant: &Variant<'_, '_>, taken_names: &HashSet<Stri
 }
 
 impl Resource<'_> {
-    /// Whether this resource of `input` has a patch that refers to the set `name`.
     fn uses_set(&self, input: &Value, name: &str) -> bool {
         let Some(resource) = self.at.get(input) else { return false };
         items(&resource["patches"]).iter().any(|patch| referenced_set_name(patch) == Some(name))

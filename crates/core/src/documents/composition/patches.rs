@@ -3,61 +3,22 @@
 //!
 //! For example, a patch to `spec.forProvider.cluster` becomes a patch to `spec.forProvider.region`, with a `map`
 //! transform from clusters to regions. An `Effect` says what the conversion rules do to one path, and its `Impact` is
-//! the type of change. An effect is "cosmetic" if the old value still works.
-
-use std::collections::HashSet;
+//! the type of change. An effect is "cosmetic" if the old value still works. `Composed` describes the resource. If
+//! its `kind` is None, affected paths are only reported.
 
 use serde_json::{Map, Value};
 
-use crate::base::{Location, escaped_scalar, items, text};
+use super::entries::{Outcome, convert_list, finding_for_uncertain_kind};
+use crate::base::{Location, Part, escaped_scalar, items, text};
 use crate::documents::composed::Composed;
 use crate::documents::effect::{Effect, Impact, finding_without_transform};
 use crate::documents::paths::{self, WILDCARD, key, maps_in_list_mut};
-use crate::documents::remark::prefix_paths;
 use crate::documents::{Context, Remark, managed, transforms};
 use crate::findings::{Finding, Severity};
+use crate::rules::Kind;
 
 const FROM: &str = "fromFieldPath";
 const TO: &str = "toFieldPath";
-
-/// Whether a patch, connection detail or readiness check stays in its list, and the findings about it.
-pub enum Outcome {
-    Kept(Vec<Finding>),
-    Dropped(Finding),
-}
-
-impl Outcome {
-    pub const UNCHANGED: Self = Self::Kept(Vec::new());
-
-    /// The entry stays, with one finding or with none.
-    pub fn kept(finding: impl Into<Option<Finding>>) -> Self {
-        let finding: Option<Finding> = finding.into();
-        Self::Kept(finding.into_iter().collect())
-    }
-}
-
-/// Runs `convert` on each entry of the list under `name`, and deletes the entries that it drops. The list is removed if
-/// none is left.
-pub fn convert_list(parent: &mut Value, name: &str, convert: impl Fn(&mut Value) -> Outcome) -> Vec<Remark> {
-    let mut remarks = Vec::new();
-    let mut dropped = HashSet::new();
-    for (at, entry) in maps_in_list_mut(parent, name) {
-        match convert(entry) {
-            Outcome::Kept(findings) => remarks.extend(prefix_paths(&at, findings)),
-            Outcome::Dropped(finding) => {
-                remarks.extend(prefix_paths(&at, [finding]));
-                dropped.insert(entry.clone());
-            }
-        }
-    }
-    if !dropped.is_empty() {
-        let remaining: Vec<_> =
-            items(&parent[name]).iter().filter(|entry| !dropped.contains(*entry)).cloned().collect();
-        let new_list = if remaining.is_empty() { None } else { Some(Value::Array(remaining)) };
-        Location::from_keys(&[name]).assign(parent, new_list);
-    }
-    remarks
-}
 
 /// Converts the `patches` of `parent`, which is a resource or a patch set.
 pub fn convert_all<'a>(context: &Context<'a>, composed: &Composed<'a>, parent: &mut Value) -> Vec<Remark> {
@@ -80,18 +41,16 @@ pub fn written_path(patch: &Value) -> Option<&str> {
     }
 }
 
-/// Converts a patch that writes to the composed resource.
 fn convert_writing_patch<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) -> Outcome {
     let at = Location::from_keys(&[if patch[TO].is_string() { TO } else { FROM }]);
     let Some(target) = written_path(patch) else { return Outcome::UNCHANGED };
     let Some(effect) = composed.effect(context, target) else {
         return Outcome::kept(check_patch_of_kind(context, composed, target, at));
     };
-    if composed.kind.is_none() {
+    let Some(kind) = composed.kind else {
         return Outcome::kept(finding_for_uncertain_kind(context, composed, &effect, at));
-    }
+    };
     match effect.impact {
-        // The field no longer exists.
         Impact::Removed(discard) => {
             let fix = format!("Delete this patch. {}", discard.instead);
             Outcome::Dropped(effect.finding(Severity::Warning, at, fix))
@@ -115,48 +74,43 @@ fn convert_writing_patch<'a>(context: &Context<'a>, composed: &Composed<'a>, pat
         {
             Outcome::UNCHANGED
         }
-        _ => Outcome::kept(make_patch_write_new_form(context, composed, &effect, patch, at)),
+        _ if effect.is_cosmetic() => Outcome::kept(effect.finding(Severity::Warning, at, effect.advice())),
+        // Crossplane expands `[*]` against the base, so the new path would patch more or fewer list entries.
+        _ if wildcard_match_count_differs(composed, &effect) => {
+            let fix = "`[*]` only reaches fields that the base has. Give the old field a real value in every entry of \
+                       the base, and run again.";
+            Outcome::kept(effect.finding(Severity::Error, at, fix))
+        }
+        _ => Outcome::kept(make_patch_write_new_form(context, composed, kind, &effect, patch, at)),
     }
 }
 
-/// Makes a patch write the new form at the new path. Returns the finding for that change, or the finding that says
+/// Makes a patch write the new form at the new path. Returns the finding for that change, or else the error that says
 /// why the patch is left as it is.
-fn make_patch_write_new_form<'a>(
-    context: &Context<'a>,
-    composed: &Composed<'a>,
-    effect: &Effect<'a>,
+fn make_patch_write_new_form(
+    context: &Context<'_>,
+    composed: &Composed<'_>,
+    kind: &Kind,
+    effect: &Effect<'_>,
     patch: &mut Value,
     at: Location,
 ) -> Finding {
-    if effect.is_cosmetic() {
-        return effect.finding(Severity::Warning, at, effect.advice());
-    }
-    if wildcard_match_count_differs(composed, effect) {
-        // Crossplane expands `[*]` against the base, so the new path would patch more or fewer list entries.
-        let fix = "`[*]` only reaches fields that the base has. Give the old field a real value in every entry of \
-                   the base, and run again.";
-        return effect.finding(Severity::Error, at, fix);
-    }
     let new_path = paths::show(&effect.new_path);
     let mut transform_list = items(&patch["transforms"]).to_vec();
+    // A final `map` transform lists every value that the patch can output, so those are converted directly.
+    // Any other patch gets further transforms, which convert the value at run time.
     let finding = if let Some(pairs) = final_map(&mut transform_list)
-        && let Some(kind) = composed.kind
-        && let Some((_, path)) = composed.split_at_managed(&effect.old_path)
+        && let Some((_, path_in_resource)) = composed.split_at_managed(&effect.old_path)
     {
-        // A final `map` transform lists every value that the patch can output, so convert those values directly.
-        for value in pairs.values_mut() {
-            match managed::convert_value(context, kind, path, value) {
-                Ok(new_value) => *value = new_value,
-                Err(error) => return Finding { path: at, ..error },
-            }
+        if let Err(error) = convert_map_values(context, kind, path_in_resource, pairs) {
+            return Finding { path: at, ..error };
         }
         effect.finding(Severity::Note, at, format!("Patch {new_path} and convert the values of its map."))
     } else {
         let Some(added) = transforms::forward(context, effect) else { return effect.manual_change_error(at) };
         let fix = format!("Patch {new_path}{}.", transforms::describe_added(&added, "last"));
-        let risk = composed.kind.and_then(|kind| transforms::forward_risk(context, kind, effect));
         transform_list.extend(added);
-        effect.automatic_change_finding(at, fix, risk)
+        effect.automatic_change_finding(at, fix, transforms::forward_risk(context, kind, effect))
     };
     if effect.changes_path() {
         set_to_field_path(patch, new_path.into());
@@ -165,7 +119,19 @@ fn make_patch_write_new_form<'a>(
     finding
 }
 
-/// The pairs of the last transform, if that is a `map` transform.
+/// Converts each value in `pairs` as if it stood at `path` in an object of `kind`. Stops at the first error.
+fn convert_map_values(
+    context: &Context<'_>,
+    kind: &Kind,
+    path: &[Part],
+    pairs: &mut Map<String, Value>,
+) -> Result<(), Finding> {
+    for value in pairs.values_mut() {
+        *value = managed::convert_value(context, kind, path, value)?;
+    }
+    Ok(())
+}
+
 fn final_map(transform_list: &mut [Value]) -> Option<&mut Map<String, Value>> {
     let last = transform_list.last_mut()?;
     if last["type"] != "map" {
@@ -174,7 +140,6 @@ fn final_map(transform_list: &mut [Value]) -> Option<&mut Map<String, Value>> {
     last.get_mut("map")?.as_object_mut()
 }
 
-/// Converts a patch that reads from the composed resource.
 fn convert_reading_patch<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) -> Outcome {
     let at = Location::from_keys(&[FROM]);
     let Some(effect) = composed.effect(context, text(&patch[FROM])) else { return Outcome::UNCHANGED };
@@ -238,7 +203,6 @@ fn set_transforms(patch: &mut Value, transform_list: Vec<Value>) {
     }
 }
 
-/// Converts a patch that combines several fields of the composed resource.
 fn convert_combine<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) -> Outcome {
     let Some(combine) = patch.get_mut("combine") else { return Outcome::UNCHANGED };
     let mut findings = Vec::new();
@@ -269,24 +233,6 @@ fn convert_variable<'a>(
     let new_path = paths::show(&effect.new_path);
     variable[FROM] = new_path.as_str().into();
     Some(effect.finding(Severity::Note, at, format!("Read {new_path}.")))
-}
-
-/// The finding for an affected path when `composed.kind` is `None`: either the resource only embeds a managed
-/// resource, or code in an earlier pipeline step decides its kind.
-pub fn finding_for_uncertain_kind(
-    context: &Context<'_>,
-    composed: &Composed<'_>,
-    effect: &Effect<'_>,
-    at: Location,
-) -> Option<Finding> {
-    if !composed.nested.is_empty() {
-        return finding_without_transform(context, effect, at);
-    }
-    let message = format!(
-        "An earlier step decides this resource's kind, and for one of its kinds {}",
-        effect.message()
-    );
-    context.unchecked_value_error(at, message, &format!("If it is that kind: {}", effect.advice()))
 }
 
 /// Reports a patch that sets `kind` on a resource whose kind is replaced: it may write the old kind back.

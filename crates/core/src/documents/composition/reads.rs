@@ -4,7 +4,7 @@
 
 use serde_json::Value;
 
-use super::patches::{Outcome, convert_list, finding_for_uncertain_kind};
+use super::entries::{Outcome, convert_list, finding_for_uncertain_kind};
 use crate::base::{Location, inline_or_hidden, is_sensitive_at, text};
 use crate::change::values::OldShape;
 use crate::documents::composed::Composed;
@@ -22,7 +22,6 @@ pub fn convert<'a>(context: &Context<'a>, composed: &Composed<'a>, resource: &mu
     remarks
 }
 
-/// Rewrites or drops a connection detail. Warns if the value in the Secret will change.
 fn convert_connection_detail<'a>(
     context: &Context<'a>,
     composed: &Composed<'a>,

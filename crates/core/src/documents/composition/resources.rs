@@ -1,17 +1,18 @@
 //! Converts a list of patch-and-transform resources, in a function's input or in a legacy Composition. A `Composed`
-//! describes one resource's kind, so that its field paths can be converted. A `Remark` is a finding with its location.
+//! describes one resource's kind, so that its field paths can be converted.
 
 use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::{patch_sets, patches, reads};
+use super::patch_sets::{self, Resource};
+use super::{patches, reads};
 use crate::base::{EXTERNAL_NAME, Location, escaped_scalar, text};
 use crate::documents::composed::Composed;
 use crate::documents::nested::Convert;
 use crate::documents::paths::{self, maps_in_list_mut};
 use crate::documents::references::DESIRED_MANIFEST;
-use crate::documents::remark::prefix_paths;
+use crate::documents::remark::{prefix_messages, prefix_paths};
 use crate::documents::{Context, Remark, managed};
 use crate::findings::Topic;
 use crate::rules::Kind;
@@ -24,16 +25,31 @@ pub struct EarlierSteps<'a> {
     pub kinds_in_code: Vec<&'a Kind>,
 }
 
-/// Converts `input.resources`, and adds them to `earlier` for later pipeline steps. The order is:
-/// 1. Each resource's base, connection details and readiness checks.
-/// 2. The patch sets.
-/// 3. Each resource's own patches.
+/// Converts `input.resources` and `input.patchSets`, and adds the resources to `earlier` for later pipeline steps.
 pub fn convert<'a>(
     context: &Context<'a>,
     input: &mut Value,
     earlier: &mut EarlierSteps<'a>,
     convert_object: Convert,
 ) -> Vec<Remark> {
+    let (resources, mut remarks) = convert_all_but_patches(context, input, earlier, convert_object);
+    remarks.extend(patch_sets::convert(context, input, &resources));
+    for Resource { at, title, composed } in &resources {
+        let Some(resource) = at.get_mut(input) else { continue };
+        let patch_remarks = patches::convert_all(context, composed, resource);
+        remarks.extend(prefix_messages(title, prefix_paths(at, patch_remarks)));
+    }
+    remarks
+}
+
+/// Converts each resource's base, connection details and readiness checks. Returns what the conversion of the patches
+/// needs to know about each resource.
+fn convert_all_but_patches<'a>(
+    context: &Context<'a>,
+    input: &mut Value,
+    earlier: &mut EarlierSteps<'a>,
+    convert_object: Convert,
+) -> (Vec<Resource<'a>>, Vec<Remark>) {
     let sets = input["patchSets"].clone();
     let mut remarks = Vec::new();
     let mut resources = Vec::new();
@@ -46,21 +62,10 @@ pub fn convert<'a>(
         earlier.by_name.insert(name.clone(), composed.clone());
         let title =
             if name.is_empty() { at.to_string() } else { format!("Resource {}", escaped_scalar(&name)) };
-        remarks.extend(
-            prefix_paths(&at, resource_remarks).into_iter().map(|remark| remark.with_message_prefix(&title)),
-        );
-        resources.push(patch_sets::Resource { at, title, composed });
+        remarks.extend(prefix_messages(&title, prefix_paths(&at, resource_remarks)));
+        resources.push(Resource { at, title, composed });
     }
-    // Convert the sets before the resources' own patches: dropping a patch shifts the indices of `PatchSet` entries.
-    remarks.extend(patch_sets::convert(context, input, &resources));
-    for patch_sets::Resource { at, title, composed } in &resources {
-        let Some(resource) = at.get_mut(input) else { continue };
-        let patch_remarks = patches::convert_all(context, composed, resource);
-        remarks.extend(
-            prefix_paths(at, patch_remarks).into_iter().map(|remark| remark.with_message_prefix(title)),
-        );
-    }
-    remarks
+    (resources, remarks)
 }
 
 /// Converts the `base`, and describes the resource for its patches. Without a base, it is looked up in `earlier`.
@@ -102,7 +107,7 @@ fn drop_findings_for_patched<'a>(
         }
     }
     let object_at =
-        if composed.wrapped { Location::from_keys(&DESIRED_MANIFEST) } else { Location::default() };
+        if composed.has_manifest { Location::from_keys(&DESIRED_MANIFEST) } else { Location::default() };
     let converted = object_at.get(&composed.new_base).unwrap_or(&Value::Null);
     managed::drop_findings_for_supplied(context, kind, converted, &supplied, remarks);
     // `NoExternalName` says that the base names no live resource. A patch that sets the external name does name one.

@@ -40,7 +40,6 @@ pub fn find_embedded_settings<'v>(
     overlays
 }
 
-/// Resolves `path` against each of `bases`, from the last to the first, until it names a directory.
 fn find_directory(disk: &dyn Disk, bases: &[&Path], path: &str) -> Option<PathBuf> {
     let relative_path = path.trim_start_matches('/');
     bases.iter().rev().find_map(|base| disk.directory(&base.join(relative_path)))

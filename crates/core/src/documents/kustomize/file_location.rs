@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use serde_json::Value;
+
 use crate::base::Location;
 use crate::documents::paths;
 
@@ -19,6 +21,11 @@ impl FileLocation {
 
     pub fn inner(&self, at: &Location) -> Self {
         Self { at: paths::joined(&self.at, at), ..self.clone() }
+    }
+
+    /// The value at this location in the `documents` of its file, or null if there is none.
+    pub fn value_in<'v>(&self, documents: &'v [Value]) -> &'v Value {
+        self.at.get(&documents[self.document]).unwrap_or(&Value::Null)
     }
 
     pub fn key(&self, key: &str) -> Self {

@@ -11,7 +11,9 @@ mod dependencies;
 mod embedded;
 mod file_location;
 mod operations;
+mod parts;
 mod patch;
+mod recorder;
 mod replacement;
 mod resource;
 mod scope;
@@ -22,20 +24,20 @@ mod tree;
 
 use std::path::{Path, PathBuf};
 
-pub use self::dependencies::PlannedFile;
 pub use self::embedded::{EmbeddedSettings, find_embedded_settings};
+pub use self::parts::PlannedFile;
 pub use self::step::Disk;
 use self::step::{ParsedFiles, StepType};
 use self::tree::Simulation;
 use super::context::Context;
 
 /// Plans the new content of the files that Kustomize settings affect. `roots` are the files that have such settings,
-/// and `unconverted` are the files that still have old kinds or fields.
+/// and `files_with_old_forms` are those in which conversion without Kustomize has something to fix.
 pub fn plan(
     context: &Context<'_>,
     disk: &dyn Disk,
     roots: &[PathBuf],
-    unconverted: &[&Path],
+    files_with_old_forms: &[&Path],
 ) -> Vec<PlannedFile> {
     let parsed_files = ParsedFiles::on(disk);
     let steps = Simulation::build(context, &parsed_files, roots);
@@ -45,5 +47,5 @@ pub fn plan(
         StepType::FieldSpecOrVar => replacement::convert_field_spec_or_var(context, step),
         StepType::Unreadable => selection::block_kinds_of_unreadable_file(step),
     });
-    dependencies::plan(context, &parsed_files, all_step_edits.collect(), unconverted)
+    dependencies::plan(context, &parsed_files, all_step_edits.collect(), files_with_old_forms)
 }

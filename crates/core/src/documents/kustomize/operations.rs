@@ -2,7 +2,7 @@
 //! `{path: /spec/forProvider/cluster, value: us-east-1}` becomes `{path: /spec/forProvider/region, value: us-east}`.
 //!
 //! The `Selection` holds the resources that the patch applies to. An effect says what the conversion rules do to one
-//! field path, and a remark is a finding with its location.
+//! field path.
 
 use serde_json::{Value, json};
 
@@ -14,6 +14,10 @@ use crate::documents::walk::convert_object;
 use crate::documents::{Context, Remark, managed, paths};
 use crate::engine::replaced_kind_note;
 use crate::findings::Severity;
+use crate::rules::Kind;
+
+/// Stands in for a deleted operation until all are converted, so that the remarks keep their indices.
+const DELETED: Value = Value::Null;
 
 /// Converts each operation for every managed resource that its path leads into, and deletes those on removed fields.
 pub fn convert<'a>(
@@ -38,8 +42,7 @@ pub fn convert<'a>(
             remarks.extend(prefix_paths(&at, convert_operation(context, resource, operation)));
         }
     }
-    // `convert_operation` has set the operations on removed fields to null.
-    operations.retain(|operation| !operation.is_null());
+    operations.retain(|operation| *operation != DELETED);
     // Kustomize refuses a JSON patch without operations in some places, so add one that does nothing.
     if operations.is_empty()
         && let Some(last) = remarks.last_mut()
@@ -50,17 +53,17 @@ pub fn convert<'a>(
     remarks
 }
 
-/// The JSON pointer under `key`, as a path.
 fn parse_pointer(operation: &Value, key: &str) -> Vec<Part> {
     paths::from_segments(text(&operation[key]).split('/'))
 }
 
-/// Converts one operation whose path leads into `resource`. Sets the operation to null if it is to be deleted.
+/// Converts one operation whose path leads into `resource`. One on a removed field becomes `DELETED`.
 fn convert_operation(
     context: &Context<'_>,
     resource: ManagedOnPath<'_>,
     operation: &mut Value,
 ) -> Vec<Remark> {
+    // The first `depth` parts of the path lead to the resource, if it is embedded in another object.
     let ManagedOnPath { kind, depth } = resource;
     let full_path = parse_pointer(operation, "path");
     if full_path.len() <= depth {
@@ -68,37 +71,21 @@ fn convert_operation(
     }
     let field_path = &full_path[depth..];
     let path_at = Location::from_keys(&["path"]);
-    // The operation sets `/kind` to a kind that is replaced.
-    if let Some(succession) = context.pack.succession_from(kind)
-        && field_path == [paths::key("kind")]
-        && operation["value"] == kind.name
-    {
-        operation["value"] = succession.new.name.clone().into();
-        return vec![Remark::from(replaced_kind_note(succession)).at(path_at)];
+    if let Some(note) = replace_old_kind(context, kind, field_path, operation) {
+        return vec![note.at(path_at)];
     }
     let effect = effect::on_path(context.pack, kind, field_path);
     if let Some(effect) = &effect
         && matches!(effect.impact, Impact::Removed(_) | Impact::MemberDropped(_))
     {
-        *operation = Value::Null;
+        *operation = DELETED;
         return vec![effect.finding(Severity::Warning, path_at, effect.advice()).into()];
     }
-
-    let mut remarks = Vec::new();
-    if let Some(value) = operation.get_mut("value") {
-        // Convert an object that has only this value, and read the result from the new path.
-        let (new_object, value_remarks) =
-            managed::convert_minimal_object(context, kind, field_path, value.clone());
-        let new_path = effect.as_ref().map_or(field_path, |effect| &effect.new_path);
-        let new_value = paths::unnest(new_path, &new_object);
-        remarks.extend(value_remarks.into_iter().map(|remark| remark.at(path_at.clone())));
-        if remarks.iter().any(Remark::blocks_conversion) {
-            return remarks;
-        }
-        // Without a remark, no rule changed the value. Null means that the result has nothing at the new path.
-        if !remarks.is_empty() && !new_value.is_null() {
-            value.clone_from(new_value);
-        }
+    let new_path = effect.as_ref().map_or(field_path, |effect| &effect.new_path);
+    let value_remarks = convert_value(context, kind, field_path, new_path, operation);
+    let mut remarks: Vec<_> = value_remarks.into_iter().map(|remark| remark.at(path_at.clone())).collect();
+    if remarks.iter().any(Remark::blocks_conversion) {
+        return remarks;
     }
     if let Some(note) = convert_pointer(context, resource, operation, "path") {
         // This note includes the new value, so it replaces the earlier notes about the value.
@@ -106,6 +93,40 @@ fn convert_operation(
         remarks.push(note);
     }
     remarks.extend(convert_pointer(context, resource, operation, "from"));
+    remarks
+}
+
+/// Rewrites an operation that sets `/kind` to a replaced kind, as `MySQL` to `MySQLv2`. Returns the note that says so.
+fn replace_old_kind(
+    context: &Context<'_>,
+    kind: &Kind,
+    field_path: &[Part],
+    operation: &mut Value,
+) -> Option<Remark> {
+    let succession = context.pack.succession_from(kind)?;
+    if field_path != [paths::key("kind")] || operation["value"] != kind.name {
+        return None;
+    }
+    operation["value"] = succession.new.name.clone().into();
+    Some(replaced_kind_note(succession).into())
+}
+
+/// Converts the operation's `value`: builds an object of `kind` with only that value at `old_path`, converts the
+/// object, and takes what it then has at `new_path`. The value stays if that is nothing, or if there is an error.
+fn convert_value(
+    context: &Context<'_>,
+    kind: &Kind,
+    old_path: &[Part],
+    new_path: &[Part],
+    operation: &mut Value,
+) -> Vec<Remark> {
+    let Some(value) = operation.get_mut("value") else { return Vec::new() };
+    let (new_object, remarks) = managed::convert_minimal_object(context, kind, old_path, value.clone());
+    let new_value = paths::unnest(new_path, &new_object);
+    let is_converted = !remarks.is_empty() && !remarks.iter().any(Remark::blocks_conversion);
+    if is_converted && !new_value.is_null() {
+        value.clone_from(new_value);
+    }
     remarks
 }
 

@@ -2,7 +2,7 @@
 //! YAML documents, each of which is a patch of its own.
 //!
 //! The `Step` is that entry. Its `candidates` are the resources that it may select, before and after the patch, from a
-//! simulated build. A value is "understood" if it is fully checked here, so that the later text search skips it.
+//! simulated build.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -11,12 +11,13 @@ use serde_json::Value;
 
 use super::file_location::FileLocation;
 use super::operations;
-use super::resource::patched;
+use super::resource::{Resource, patched};
 use super::selection::Selection;
 use super::selector::{Selector, rewrite_for_new_kinds};
-use super::step::{Candidate, Edit, PatchBody, Step, StepEdits};
+use super::step::{Candidate, Edit, PatchBody, Step, StepEdits, StepType};
 use crate::base::{Location, Object, inline_or_hidden, is_sensitive_at};
 use crate::documents::proof::{Lists, differences};
+use crate::documents::remark::prefix_messages;
 use crate::documents::walk::convert_object;
 use crate::documents::{Context, Draft, Remark, managed, nested};
 use crate::findings::Severity;
@@ -25,70 +26,106 @@ use crate::syntax::ParsedYaml;
 
 const TARGET: &str = "target";
 
-/// The selector of a patch: the entry's `target`, or else the type and name in the patch itself.
-pub fn selector(entry: &Value, patch: &Value) -> Selector {
-    Selector::of(entry.get(TARGET).filter(|target| target.is_object()).unwrap_or(patch))
+struct ConvertedPatch {
+    value: Value,
+    remarks: Vec<Remark>,
+    /// Whether the later text search for old kinds and fields can skip the patch.
+    is_fully_checked: bool,
 }
 
-/// Returns the edits of the entry's `target` and of its patch, `body`. For each document of the patch:
-/// 1. Finds the selected resources and kinds, and rewrites the selector for the new kinds.
-/// 2. Converts the document for those kinds.
-/// 3. Turns its changes into errors if it may select resources that cannot be read here.
+/// The selector of a patch: the entry's `target`, or else the type and name in the patch itself.
+pub fn selector(entry: &Value, patch: &Value) -> Selector {
+    Selector::of(target_of(entry).unwrap_or(patch))
+}
+
+fn target_of(entry: &Value) -> Option<&Value> {
+    entry.get(TARGET).filter(|target| target.is_object())
+}
+
+/// Returns the edits of the entry's `target` and of its patches, which are the documents of `body`.
 pub fn convert(context: &Context<'_>, step: &Step, body: &PatchBody) -> StepEdits {
-    let mut step_edits = StepEdits::default();
-    // Collects the converted documents, and one list of remarks for each.
-    let mut draft = Draft { documents: body.patches().to_vec(), ..Draft::default() };
     let mut candidates_by_patch: HashMap<_, Vec<_>> = HashMap::new();
     for candidate in &step.candidates {
         candidates_by_patch.entry(candidate.patch_index).or_default().push(candidate);
     }
-    for (index, patch) in draft.documents.iter_mut().enumerate() {
+    let mut step_edits = StepEdits::default();
+    let mut patches = Vec::new();
+    for (index, patch) in body.patches().iter().enumerate() {
         let candidates = candidates_by_patch.remove(&index).unwrap_or_default();
-        let resources: Vec<_> = candidates.iter().map(|candidate| &*candidate.before).collect();
-        let mut target = step.old_value.get(TARGET).filter(|target| target.is_object()).cloned();
-        // `resolve` rewrites the selector in place. Without a `target`, the patch is its own selector. Then pass a
-        // copy, because `convert_document` below has to see the old patch, and rewrites its kind itself.
-        let mut patch_copy = if patch.is_object() { patch.clone() } else { Value::Null };
-        let selector = target.as_mut().unwrap_or(&mut patch_copy);
-        let (selection, mut selector_remarks) =
-            Selection::resolve(context, step.visibility, &resources, selector, &mut step_edits);
-        let is_understood = !selection.kinds.is_empty();
-
-        let mut patch_remarks = convert_document(context, &selection, patch, &candidates);
-        if let Some(value) = target {
-            if matches!(body, PatchBody::Unreadable) {
-                selector_remarks.extend(unreadable_patch_error(context, &selection));
-            }
-            selection.block_if_unknown_may_match(context, &mut selector_remarks);
-            let remarks = titled("In a Kustomize target", selector_remarks);
-            step_edits.edits.push(Edit {
-                location: step.location.key(TARGET),
-                value,
-                remarks,
-                is_understood,
-            });
-        } else {
-            // `convert_document` has reported the changes to the patch's own type, so add only the errors.
-            patch_remarks.extend(selector_remarks.into_iter().filter(Remark::blocks_conversion));
-        }
-        selection.block_if_unknown_may_match(context, &mut patch_remarks);
-        if is_understood {
-            draft.understood.push((index, Location::default()));
-        }
-        draft.remarks.push(titled("In a Kustomize patch", patch_remarks));
+        patches.push(convert_patch(context, step, patch, &candidates, &mut step_edits));
     }
     match body {
         PatchBody::Inline(location, parsed) => {
-            step_edits.edits.push(inline_edit(context, location, parsed, &draft));
+            step_edits.edits.push(inline_edit(context, location, parsed, patches));
         }
-        PatchBody::File(file, _) => step_edits.edits.extend(file_edits(file, draft)),
+        PatchBody::File(file, _) => step_edits.edits.extend(file_edits(file, patches)),
         PatchBody::Unreadable => {}
     }
     step_edits
 }
 
-fn titled(title: &str, remarks: Vec<Remark>) -> Vec<Remark> {
-    remarks.into_iter().map(|remark| remark.with_message_prefix(title)).collect()
+/// Finds the resources that one patch selects, and converts the patch for their kinds. Adds those resources, and the
+/// edit of the `target`, to `step_edits`.
+fn convert_patch(
+    context: &Context<'_>,
+    step: &Step,
+    old_patch: &Value,
+    candidates: &[&Candidate],
+    step_edits: &mut StepEdits,
+) -> ConvertedPatch {
+    let resources: Vec<_> = candidates.iter().map(|candidate| &*candidate.before).collect();
+    let (selection, selector_errors) = match target_of(&step.old_value) {
+        Some(target) => (select_by_target(context, step, target.clone(), &resources, step_edits), Vec::new()),
+        None => select_by_patch(context, step, old_patch, &resources, step_edits),
+    };
+    let mut value = old_patch.clone();
+    let mut remarks = convert_content(context, &selection, &mut value, candidates);
+    remarks.extend(selector_errors);
+    selection.block_if_unreadable_may_match(context, &mut remarks);
+    ConvertedPatch {
+        value,
+        remarks: prefix_messages("In a Kustomize patch", remarks),
+        is_fully_checked: selection.has_pack_kinds(),
+    }
+}
+
+/// Resolves the entry's `target`, and adds the edit that rewrites it for the new kinds.
+fn select_by_target<'s, 'a>(
+    context: &Context<'a>,
+    step: &Step,
+    mut target: Value,
+    resources: &[&'s Resource],
+    step_edits: &mut StepEdits,
+) -> Selection<'s, 'a> {
+    let (selection, mut remarks) =
+        Selection::resolve(context, step.visibility, resources, &mut target, step_edits);
+    if matches!(step.kind, StepType::Patch(PatchBody::Unreadable)) {
+        remarks.extend(unreadable_patch_error(context, &selection));
+    }
+    selection.block_if_unreadable_may_match(context, &mut remarks);
+    step_edits.edits.push(Edit {
+        location: step.location.key(TARGET),
+        value: target,
+        remarks: prefix_messages("In a Kustomize target", remarks),
+        is_fully_checked: selection.has_pack_kinds(),
+    });
+    selection
+}
+
+/// Resolves the type and name in the patch itself. The rewritten selector is discarded, and so are its remarks except
+/// for errors, because `convert_content` rewrites the patch's type and reports that.
+fn select_by_patch<'s, 'a>(
+    context: &Context<'a>,
+    step: &Step,
+    patch: &Value,
+    resources: &[&'s Resource],
+    step_edits: &mut StepEdits,
+) -> (Selection<'s, 'a>, Vec<Remark>) {
+    let mut selector = if patch.is_object() { patch.clone() } else { Value::Null };
+    let (selection, mut remarks) =
+        Selection::resolve(context, step.visibility, resources, &mut selector, step_edits);
+    remarks.retain(Remark::blocks_conversion);
+    (selection, remarks)
 }
 
 /// The error for a patch that cannot be read. `None` if conversion leaves all its resources as they are.
@@ -100,25 +137,36 @@ fn unreadable_patch_error(context: &Context<'_>, selection: &Selection<'_, '_>) 
     Some(KUSTOMIZE.finding(Location::default(), message, "Correct it.").into())
 }
 
-/// The edit of the string that holds an inline patch.
-fn inline_edit(context: &Context<'_>, location: &FileLocation, parsed: &ParsedYaml, draft: &Draft) -> Edit {
+fn inline_edit(
+    context: &Context<'_>,
+    location: &FileLocation,
+    parsed: &ParsedYaml,
+    patches: Vec<ConvertedPatch>,
+) -> Edit {
+    let mut draft = Draft::default();
+    for (index, patch) in patches.into_iter().enumerate() {
+        draft.documents.push(patch.value);
+        draft.remarks.push(patch.remarks);
+        if patch.is_fully_checked {
+            draft.checked_places.push((index, Location::default()));
+        }
+    }
     let mut text = parsed.text.clone();
+    // This also runs the text search on the string, so nothing in it is left to check.
     let remarks = draft.edit_string(context, parsed, &mut text);
-    Edit { location: location.clone(), value: text.into(), remarks, is_understood: true }
+    Edit { location: location.clone(), value: text.into(), remarks, is_fully_checked: true }
 }
 
-/// An edit for each document of a patch file.
-fn file_edits(file: &Path, draft: Draft) -> Vec<Edit> {
+fn file_edits(file: &Path, patches: Vec<ConvertedPatch>) -> Vec<Edit> {
     let mut edits = Vec::new();
-    for (index, (value, remarks)) in draft.documents.into_iter().zip(draft.remarks).enumerate() {
-        let is_understood = draft.understood.binary_search_by_key(&index, |(document, _)| *document).is_ok();
-        edits.push(Edit { location: FileLocation::root(file, index), value, remarks, is_understood });
+    for (index, ConvertedPatch { value, remarks, is_fully_checked }) in patches.into_iter().enumerate() {
+        edits.push(Edit { location: FileLocation::root(file, index), value, remarks, is_fully_checked });
     }
     edits
 }
 
-/// Converts one document of a patch in place.
-fn convert_document<'a>(
+/// Converts a JSON patch (an array) or a strategic merge patch (a map) in place.
+fn convert_content<'a>(
     context: &Context<'a>,
     selection: &Selection<'_, 'a>,
     patch: &mut Value,
@@ -151,7 +199,7 @@ fn convert_merge_patch<'a>(
     selection: &Selection<'_, 'a>,
     patch: &mut Value,
 ) -> Vec<Remark> {
-    if selection.kinds.is_empty() {
+    if !selection.has_pack_kinds() {
         // A patch to a Composition or a Usage holds old forms just as the whole object would.
         return if nested::has_type(patch) {
             convert_object(context, patch)

@@ -1,7 +1,7 @@
 //! Converts Kustomize `replacements`, and other settings that name a kind and a field path (field specs and `vars`).
 //!
 //! A `Step` is one such setting, with the resources that it may select. An `Effect` says what the conversion rules do
-//! to one field path. A remark is a finding with its location.
+//! to one field path.
 
 use std::ptr;
 
@@ -11,12 +11,12 @@ use super::selection::{ManagedOnPath, Selection};
 use super::step::{Edit, Step, StepEdits};
 use crate::base::{Location, Part, text};
 use crate::documents::effect::{self, Effect, Impact, finding_without_transform};
-use crate::documents::remark::prefix_paths;
+use crate::documents::remark::{prefix_messages, prefix_paths};
 use crate::documents::{Context, Remark, paths};
 use crate::findings::Severity;
 
 /// A path in a step, and what conversion does to the field that it leads to.
-struct Field<'a> {
+struct StepPath<'a> {
     /// Where the step has the path.
     at: Location,
     effect: Option<Effect<'a>>,
@@ -25,7 +25,7 @@ struct Field<'a> {
     can_rewrite: bool,
 }
 
-impl Field<'_> {
+impl StepPath<'_> {
     fn is_removed(&self) -> bool {
         self.effect.as_ref().is_some_and(|effect| matches!(effect.impact, Impact::Removed(_)))
     }
@@ -54,59 +54,55 @@ struct StepConversion<'s, 'a> {
     remarks: Vec<Remark>,
     /// Collects the selected resources, which must be converted together with this step.
     step_edits: StepEdits,
-    /// What each of the step's selectors matches.
     selections: Vec<Selection<'s, 'a>>,
 }
 
 /// Converts one replacement, which copies a value from its source to its targets and cannot transform it.
-/// 1. Rewrites each selector for the new kinds, and looks up the effect on each field path.
-/// 2. Rewrites the paths if the values at all of them change in the same way. Otherwise only reports them.
-///    So a copy from one Bucket's `cluster` to another's becomes a copy from `region` to `region`. But a copy from a
-///    `ConfigMap` is only reported, since the `ConfigMap` would still hold a cluster name.
-/// 3. Deletes the target paths that lead to removed fields, where that is safe.
+///
+/// So its paths are rewritten only if the values at all of them change in the same way. A copy from one Bucket's
+/// `cluster` to another's becomes a copy from `region` to `region`. But a copy from a `ConfigMap` is only reported,
+/// since the `ConfigMap` would still hold a cluster name.
 pub fn convert(context: &Context<'_>, step: &Step) -> StepEdits {
     let mut conversion = StepConversion::new(context, step);
-    let source_at = Location::from_keys(&["source"]);
-    let source_paths = vec![source_at.key("fieldPath")];
-    let mut fields =
-        conversion.resolve_selector(&source_at, source_paths, Copies::of(&step.old_value["source"]));
-    let mut fields_to_delete = Vec::new();
+    let mut kept_paths = conversion.resolve_source();
+    let mut deleted_paths = Vec::new();
     for (target_at, target) in paths::entries(&step.old_value, "targets") {
-        for (reject_at, _) in paths::entries(target, "reject") {
-            // A `reject` has no paths, but its selector needs the new kinds too.
-            conversion.resolve_selector(&paths::joined(&target_at, &reject_at), Vec::new(), Copies::Whole);
-        }
-        let target_paths = paths::entries(target, "fieldPaths")
-            .map(|(path_at, _)| paths::joined(&target_at, &path_at))
-            .collect();
-        let target_fields =
-            conversion.resolve_selector(&target_at.key("select"), target_paths, Copies::of(target));
-        let (removed_fields, other_fields): (Vec<_>, Vec<_>) =
-            target_fields.into_iter().partition(Field::is_removed);
-        // Never delete a target's last path: Kustomize takes a target without paths to mean `metadata.name`.
-        let can_delete = !other_fields.is_empty() && removed_fields.iter().all(|field| field.can_rewrite);
-        // A removed field that stays among `fields` makes `all_change_alike` false, so every path is reported.
-        if can_delete {
-            fields_to_delete.extend(removed_fields);
-        } else {
-            fields.extend(removed_fields);
-        }
-        fields.extend(other_fields);
+        let (deletable, kept) = split_off_deletable(conversion.resolve_target(&target_at, target));
+        deleted_paths.extend(deletable);
+        kept_paths.extend(kept);
     }
-    let all_change_alike = fields
-        .iter()
-        .all(|field| field.can_rewrite && changes_alike(fields[0].effect.as_ref(), field.effect.as_ref()));
-    for field in fields {
-        if all_change_alike {
-            conversion.rewrite_path(field);
+    let can_rewrite = can_rewrite_together(&kept_paths);
+    for path in kept_paths {
+        if can_rewrite {
+            conversion.rewrite_path(path);
         } else {
-            conversion.report_path(field);
+            conversion.report_path(path);
         }
     }
-    for field in fields_to_delete.into_iter().rev() {
-        conversion.delete_path(field);
+    for path in deleted_paths.into_iter().rev() {
+        conversion.delete_path(path);
     }
     conversion.finish("In a Kustomize replacement")
+}
+
+/// Splits one target's paths into those to delete, which lead to removed fields, and those to keep.
+fn split_off_deletable(target_paths: Vec<StepPath<'_>>) -> (Vec<StepPath<'_>>, Vec<StepPath<'_>>) {
+    let (to_removed_fields, others): (Vec<_>, Vec<_>) =
+        target_paths.into_iter().partition(StepPath::is_removed);
+    // Never delete a target's last path: Kustomize takes a target without paths to mean `metadata.name`.
+    if !others.is_empty() && to_removed_fields.iter().all(|path| path.can_rewrite) {
+        (to_removed_fields, others)
+    } else {
+        (Vec::new(), to_removed_fields.into_iter().chain(others).collect())
+    }
+}
+
+/// Whether each path can be rewritten, and its value changes as the first one's does. False if any field is removed.
+fn can_rewrite_together(step_paths: &[StepPath<'_>]) -> bool {
+    let Some(first) = step_paths.first() else { return true };
+    step_paths
+        .iter()
+        .all(|path| path.can_rewrite && changes_alike(first.effect.as_ref(), path.effect.as_ref()))
 }
 
 /// Converts the selector of a field spec or a variable. An affected field path is only reported, never rewritten.
@@ -119,8 +115,8 @@ pub fn convert_field_spec_or_var(context: &Context<'_>, step: &Step) -> StepEdit
         Location::from_keys(&["fieldref", "fieldpath"]),
         Location::from_keys(&["fieldref", "fieldPath"]),
     ];
-    for field in conversion.resolve_selector(&selector_at, path_locations, Copies::Whole) {
-        conversion.report_path(field);
+    for path in conversion.resolve_selector(&selector_at, path_locations, Copies::Whole) {
+        conversion.report_path(path);
     }
     conversion.finish("In a Kustomize setting")
 }
@@ -197,14 +193,30 @@ impl<'s, 'a> StepConversion<'s, 'a> {
         }
     }
 
-    /// Rewrites the selector at `selector_at` in `new_value`, and records what it selects. Returns a `Field` for the
-    /// field path at each of `path_locations`.
+    fn resolve_source(&mut self) -> Vec<StepPath<'a>> {
+        let source_at = Location::from_keys(&["source"]);
+        let copies = Copies::of(&self.step.old_value["source"]);
+        self.resolve_selector(&source_at, vec![source_at.key("fieldPath")], copies)
+    }
+
+    fn resolve_target(&mut self, target_at: &Location, target: &Value) -> Vec<StepPath<'a>> {
+        for (reject_at, _) in paths::entries(target, "reject") {
+            // A `reject` has no paths, but its selector needs the new kinds too.
+            self.resolve_selector(&paths::joined(target_at, &reject_at), Vec::new(), Copies::Whole);
+        }
+        let path_locations =
+            paths::entries(target, "fieldPaths").map(|(at, _)| paths::joined(target_at, &at)).collect();
+        self.resolve_selector(&target_at.key("select"), path_locations, Copies::of(target))
+    }
+
+    /// Rewrites the selector at `selector_at` in `new_value`, and records what it selects. Returns the field path
+    /// at each of `path_locations`.
     fn resolve_selector(
         &mut self,
         selector_at: &Location,
         path_locations: Vec<Location>,
         copies: Copies,
-    ) -> Vec<Field<'a>> {
+    ) -> Vec<StepPath<'a>> {
         let context = self.context;
         let step = self.step;
         let resources: Vec<_> = step.candidates.iter().map(|candidate| &*candidate.before).collect();
@@ -213,7 +225,7 @@ impl<'s, 'a> StepConversion<'s, 'a> {
             Selection::resolve(context, step.visibility, &resources, selector, &mut self.step_edits);
         self.remarks.extend(prefix_paths(selector_at, remarks));
 
-        let mut fields = Vec::new();
+        let mut step_paths = Vec::new();
         for at in path_locations {
             let path_text = at.get(&step.old_value).map_or("", text);
             let path = paths::from_segments(path_text.split(['.', '/', '[', ']']));
@@ -224,14 +236,13 @@ impl<'s, 'a> StepConversion<'s, 'a> {
                 }
                 None => true,
             };
-            fields.push(Field { at, effect, can_rewrite });
+            step_paths.push(StepPath { at, effect, can_rewrite });
         }
         self.selections.push(selection);
-        fields
+        step_paths
     }
 
-    /// Writes the field's new path, if the field moves.
-    fn rewrite_path(&mut self, Field { at, effect, .. }: Field<'_>) {
+    fn rewrite_path(&mut self, StepPath { at, effect, .. }: StepPath<'_>) {
         if let Some(effect) = effect
             && effect.changes_path()
         {
@@ -243,15 +254,13 @@ impl<'s, 'a> StepConversion<'s, 'a> {
         }
     }
 
-    /// Reports the path of a changed field, for the user to handle.
-    fn report_path(&mut self, Field { at, effect, .. }: Field<'_>) {
+    fn report_path(&mut self, StepPath { at, effect, .. }: StepPath<'_>) {
         if let Some(effect) = effect {
             self.remarks.extend(finding_without_transform(self.context, &effect, at).map(Remark::from));
         }
     }
 
-    /// Deletes the path of a removed field from its target's `fieldPaths`.
-    fn delete_path(&mut self, Field { at, effect, .. }: Field<'_>) {
+    fn delete_path(&mut self, StepPath { at, effect, .. }: StepPath<'_>) {
         let old_path = at.get(&self.step.old_value);
         if let Some(Value::Array(field_paths)) = at.parent().get_mut(&mut self.new_value) {
             field_paths.retain(|entry| Some(entry) != old_path);
@@ -265,16 +274,16 @@ impl<'s, 'a> StepConversion<'s, 'a> {
     /// here, the edit gets an error.
     fn finish(mut self, title: &str) -> StepEdits {
         for selection in &self.selections {
-            selection.block_if_unknown_may_match(self.context, &mut self.remarks);
+            selection.block_if_unreadable_may_match(self.context, &mut self.remarks);
         }
-        let remarks = self.remarks.into_iter().map(|remark| remark.with_message_prefix(title)).collect();
-        // A step that selects one of our kinds is fully checked, so the later text search can skip it.
-        let is_understood = self.selections.iter().any(|selection| !selection.kinds.is_empty());
+        let remarks = prefix_messages(title, self.remarks);
+        // A step that selects a kind with conversion rules is checked here, so the later text search can skip it.
+        let is_fully_checked = self.selections.iter().any(Selection::has_pack_kinds);
         self.step_edits.edits.push(Edit {
             location: self.step.location.clone(),
             value: self.new_value,
             remarks,
-            is_understood,
+            is_fully_checked,
         });
         self.step_edits
     }

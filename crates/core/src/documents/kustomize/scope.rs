@@ -9,7 +9,6 @@ use super::resource::Resource;
 use super::step::Visibility;
 use crate::base::{Location, Object, annotation_location, items, text};
 
-/// The resources that a build has collected so far, and whether it could read all of them.
 #[derive(Clone, Default)]
 pub struct Scope {
     pub resources: Vec<Rc<Resource>>,
@@ -36,7 +35,6 @@ impl Scope {
         self.set(self.resources.len() - 1, resource);
     }
 
-    /// Replaces the resource at `index`.
     pub fn set(&mut self, index: usize, resource: Rc<Resource>) {
         for name in &resource.names {
             self.by_name.entry(name.clone()).or_default().insert(index);
@@ -49,7 +47,6 @@ impl Scope {
         (0..self.resources.len()).filter(|index| self.is_live(*index)).collect()
     }
 
-    /// Like `live_indices`, but only for the resources that have or had `name`.
     pub fn live_indices_named(&self, name: &str) -> Vec<usize> {
         let Some(indices) = self.by_name.get(name) else { return Vec::new() };
         indices.iter().copied().filter(|index| self.is_live(*index)).collect()

@@ -172,7 +172,6 @@ pub fn rewrite_for_new_kinds(context: &Context<'_>, selector: &mut Value) -> Vec
     remarks
 }
 
-/// The old and the new value of one key of a selector.
 struct Rename<'r> {
     key: &'r str,
     old: &'r str,

@@ -21,7 +21,6 @@ pub trait Disk {
     fn directory(&self, path: &Path) -> Option<PathBuf>;
     fn list(&self, directory: &Path) -> Vec<PathBuf>;
     fn read(&self, file: &Path) -> Option<String>;
-    /// The top of the repository.
     fn root_of(&self, file: &Path) -> PathBuf;
     /// Whether the command may change the file.
     fn is_input(&self, file: &Path) -> bool;
@@ -79,7 +78,6 @@ pub enum StepType {
     Unreadable,
 }
 
-/// The content of a patch.
 #[derive(Clone)]
 pub enum PatchBody {
     /// A string in the kustomization, at this location.
@@ -123,5 +121,5 @@ pub struct Edit {
     /// The remarks' paths are relative to `location`.
     pub remarks: Vec<Remark>,
     /// Whether the value was fully checked, so that the text scanner can skip it.
-    pub is_understood: bool,
+    pub is_fully_checked: bool,
 }

@@ -1,8 +1,9 @@
 //! Lists the parts of a document that conversion has already checked. Afterwards the scanner (`scan`) searches the
 //! file's raw text for old kinds and fields, and uses this list so that it does not report them a second time.
-//! It skips a part with `Coverage::Whole`. In one with `Coverage::Fields`, it still looks for the names of old kinds.
+//! It skips a part with `Coverage::Whole`. In one with `Coverage::Fields`, it skips field names, but not kind names.
 //!
-//! The traversal here mirrors that of `walk`. The pack is the set of conversion rules, with the kinds they cover.
+//! For example, conversion checks a Usage's `spec.of`, so that is listed. An old kind in its `spec.reason` is left for
+//! the scanner to find. The traversal here mirrors that of `walk`. The pack is the set of conversion rules.
 
 use serde_json::Value;
 
@@ -12,7 +13,7 @@ use super::{composition, mentions, nested, paths, quoted, rbac, references};
 use crate::base::{FieldPath, Location, Object, items, text};
 use crate::syntax::is_variable;
 
-/// The paths that conversion reads in a `Resources`-mode Composition, and in function-patch-and-transform's input.
+/// The paths that conversion checks in a `Resources`-mode Composition, and in function-patch-and-transform's input.
 const PATCH_AND_TRANSFORM_PATHS: [&str; 5] = [
     "patchSets",
     "resources[].name",
@@ -21,33 +22,39 @@ const PATCH_AND_TRANSFORM_PATHS: [&str; 5] = [
     "resources[].readinessChecks",
 ];
 
-/// The field paths that conversion reads in an object that refers to or embeds managed resources, such as a Usage.
+/// The field paths that conversion checks in an object that refers to or embeds managed resources.
 #[derive(Default)]
-struct ReadPaths {
-    /// The start of each of the other paths.
+struct CheckedPaths {
+    /// Goes before each of the paths below.
     prefix: &'static str,
-    /// The paths whose values are read whole.
-    whole: &'static [&'static str],
-    /// The path at which the object embeds other objects.
-    embedded: Option<&'static str>,
+    values: &'static [&'static str],
+    embedded_objects: Option<&'static str>,
 }
 
-impl ReadPaths {
+impl CheckedPaths {
     fn of(object: &Value) -> Self {
         if references::is_usage(object) {
-            Self { prefix: "spec.", whole: &["of", "by"], embedded: None }
+            Self { prefix: "spec.", values: &["of", "by"], embedded_objects: None }
         } else if references::is_wrapper(object) {
             Self {
                 prefix: "",
-                whole: &["spec.references", "spec.connectionDetails", "status"],
-                embedded: Some("spec.forProvider.manifest"),
+                values: &["spec.references", "spec.connectionDetails", "status"],
+                embedded_objects: Some("spec.forProvider.manifest"),
             }
         } else if rbac::is_role(object) {
-            Self { prefix: "rules[].", whole: &["apiGroups", "resources"], embedded: None }
+            Self { prefix: "rules[].", values: &["apiGroups", "resources"], embedded_objects: None }
         } else if composition::is_composition(object) {
-            Self { prefix: "spec.", whole: &PATCH_AND_TRANSFORM_PATHS, embedded: Some("resources[].base") }
+            Self {
+                prefix: "spec.",
+                values: &PATCH_AND_TRANSFORM_PATHS,
+                embedded_objects: Some("resources[].base"),
+            }
         } else if composition::is_patch_and_transform(object) {
-            Self { prefix: "", whole: &PATCH_AND_TRANSFORM_PATHS, embedded: Some("resources[].base") }
+            Self {
+                prefix: "",
+                values: &PATCH_AND_TRANSFORM_PATHS,
+                embedded_objects: Some("resources[].base"),
+            }
         } else {
             Self::default()
         }
@@ -56,14 +63,13 @@ impl ReadPaths {
 
 pub type Parts = Vec<(Location, Coverage)>;
 
-/// Each place in `document` that conversion has checked, and how fully.
 pub fn parts(context: &Context<'_>, document: &Value) -> Parts {
     let mut parts = Parts::new();
     Walk { context, parts: &mut parts }.visit_document(document, &Location::default());
     parts
 }
 
-/// Visits a document, and adds the parts that conversion reads to `parts`.
+/// The `visit_*` methods descend through a document. The `mark_*` methods add places to `parts`.
 struct Walk<'w, 'a> {
     context: &'w Context<'a>,
     parts: &'w mut Parts,
@@ -77,7 +83,7 @@ impl Walk<'_, '_> {
             }
         } else if self.context.pack.kind_of(document).is_some() {
             // A document is never a mere reference, so it is converted even without `spec` or `status`.
-            self.record_managed_resource(document, at);
+            self.mark_managed_resource(document, at);
         } else {
             self.visit_value(document, at);
         }
@@ -86,7 +92,7 @@ impl Walk<'_, '_> {
     fn visit_value(&mut self, value: &Value, at: &Location) {
         match value {
             Value::String(text) => {
-                // A string counts if it holds manifests or code.
+                // A string counts if it holds manifests, or code that names one of the pack's kinds.
                 if let Some(coverage) = quoted::coverage(self.context, text) {
                     self.parts.push((at.clone(), coverage));
                 }
@@ -101,18 +107,18 @@ impl Walk<'_, '_> {
         }
     }
 
-    /// Visits a map, which may be a managed resource, a schema, another Kubernetes object, or plain data.
     fn visit_map(&mut self, map: &Value, at: &Location) {
         if self.context.pack.kind_of(map).is_some() && nested::is_object(self.context, map) {
-            self.record_managed_resource(map, at);
+            self.mark_managed_resource(map, at);
             return;
         }
+        // Conversion skips schemas and bookkeeping, such as `managedFields`, on purpose. So must the scanner.
         if nested::is_schema(map) {
             self.parts.push((at.clone(), Coverage::Whole));
             return;
         }
         if nested::has_type(map) {
-            self.record_other_object(map, at);
+            self.mark_other_object(map, at);
         }
         for (key, member) in members(map) {
             if nested::is_bookkeeping(key) {
@@ -123,9 +129,9 @@ impl Walk<'_, '_> {
         }
     }
 
-    /// Records a managed resource as read, except for annotations that name one of the rule pack's groups. Those can
-    /// refer to another object, as `depends-on` does.
-    fn record_managed_resource(&mut self, object: &Value, at: &Location) {
+    /// Marks a whole managed resource, except for annotations that may refer to another object, as `depends-on` does.
+    /// To leave those to the scanner, everything around them is marked piece by piece.
+    fn mark_managed_resource(&mut self, object: &Value, at: &Location) {
         let metadata = &object["metadata"];
         let annotations = &metadata["annotations"];
         if !members(annotations).any(|(key, value)| self.may_be_reference(key, value)) {
@@ -138,17 +144,17 @@ impl Walk<'_, '_> {
                 self.parts.push((metadata_at.key("annotations").key(key), Coverage::Whole));
             }
         }
-        self.record_members_except("metadata", object, at);
-        self.record_members_except("annotations", metadata, &metadata_at);
+        self.mark_members_except("metadata", object, at);
+        self.mark_members_except("annotations", metadata, &metadata_at);
     }
 
-    /// Whether an annotation names one of the pack's groups. Records such as `last-applied-configuration` do not count.
+    /// Whether an annotation names one of the pack's groups. `last-applied-configuration` and such do not count.
     fn may_be_reference(&self, key: &str, value: &Value) -> bool {
         !nested::is_bookkeeping(key)
             && value.as_str().is_some_and(|text| mentions::names_any_group(self.context.pack, text))
     }
 
-    fn record_members_except(&mut self, skipped_key: &str, map: &Value, at: &Location) {
+    fn mark_members_except(&mut self, skipped_key: &str, map: &Value, at: &Location) {
         for (key, _) in members(map) {
             if key != skipped_key {
                 self.parts.push((at.key(key), Coverage::Whole));
@@ -156,38 +162,43 @@ impl Walk<'_, '_> {
         }
     }
 
-    /// Records the parts that conversion reads in an object whose kind is not in the rule pack.
-    fn record_other_object(&mut self, object: &Value, at: &Location) {
-        let ReadPaths { prefix, whole, embedded } = ReadPaths::of(object);
-        for path in whole {
-            self.record_matches(&format!("{prefix}{path}"), object, at);
+    /// Marks parts of an object whose kind is not in the pack, such as a Usage, a role or a Composition.
+    fn mark_other_object(&mut self, object: &Value, at: &Location) {
+        let CheckedPaths { prefix, values, embedded_objects } = CheckedPaths::of(object);
+        for path in values {
+            self.mark_path(&format!("{prefix}{path}"), object, at);
         }
-        self.record_matches("metadata.name", object, at);
-        self.record_matches("metadata.labels", object, at);
+        self.mark_path("metadata.name", object, at);
+        self.mark_path("metadata.labels", object, at);
         // An object with a computed type may turn out to be of one of the pack's kinds.
         let has_computed_type = is_variable(object.kind()) || is_variable(text(&object["apiVersion"]));
         if !has_computed_type {
-            self.record_settings_of_other_kind("spec.forProvider", object, at);
-            self.record_settings_of_other_kind("spec.initProvider", object, at);
+            self.exempt_from_field_search("spec.forProvider", object, at);
+            self.exempt_from_field_search("spec.initProvider", object, at);
         }
-        let Some(path) = embedded else { return };
-        for (place, inner_object) in find(object, &format!("{prefix}{path}")) {
+        if let Some(path) = embedded_objects {
+            self.mark_embedded_resources(&format!("{prefix}{path}"), object, at);
+        }
+    }
+
+    fn mark_embedded_resources(&mut self, path: &str, object: &Value, at: &Location) {
+        for (place, inner_object) in find(object, path) {
             if !inner_object.kind().is_empty() && self.context.pack.kind_of(inner_object).is_some() {
-                self.record_managed_resource(inner_object, &paths::joined(at, &place));
+                self.mark_managed_resource(inner_object, &paths::joined(at, &place));
             }
         }
     }
 
-    fn record_matches(&mut self, path: &str, object: &Value, at: &Location) {
+    fn mark_path(&mut self, path: &str, object: &Value, at: &Location) {
         for (place, _) in find(object, path) {
             self.parts.push((paths::joined(at, &place), Coverage::Whole));
         }
     }
 
-    /// Records the members of `section`, such as `spec.forProvider`, in a kind that the pack does not cover. A field
-    /// there that is named like a changed one is a coincidence. A member that contains the full name of one of the
-    /// pack's API groups is left to the scanner. Part of the name does not count: people name resources after it.
-    fn record_settings_of_other_kind(&mut self, section: &str, object: &Value, at: &Location) {
+    /// In a kind outside the pack, a field that is named like a changed one is a coincidence: an AWS resource can have
+    /// a `cluster` too. So the members of `section` are not searched for field names, unless one contains the full name
+    /// of one of the pack's API groups. Part of the name does not count: people name resources after it.
+    fn exempt_from_field_search(&mut self, section: &str, object: &Value, at: &Location) {
         for (place, settings) in find(object, section) {
             for (key, value) in members(settings) {
                 let json = value.to_string();
@@ -201,7 +212,6 @@ impl Walk<'_, '_> {
     }
 }
 
-/// The members of a map. Any other value has none.
 fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     value.as_object().into_iter().flatten()
 }
