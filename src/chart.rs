@@ -37,7 +37,6 @@ impl Chart {
     }
 }
 
-/// The first of the chart's files that `directory` lacks, or has with other contents.
 fn first_differing_file(directory: &Path) -> Option<&'static File<'static>> {
     files_under(&CHART).into_iter().find(|file| {
         let is_same = fs::read(directory.join(file.path())).is_ok_and(|contents| contents == file.contents());

@@ -46,15 +46,16 @@ pub enum Command {
     },
     /// After the provider upgrade: convert stored fields, then hand databases over to their new kinds
     Migrate(RunOptions),
-    /// Keep the databases of old objects whose deletion hangs: hand each over, then let the object go
+    /// For an old-kind object that is stuck deleting: move its database to the new kind, then let the deletion finish
     Recover(RunOptions),
-    /// After a provider downgrade: put back old shapes and values, and give databases back to their old kinds
+    /// After a provider downgrade: restore the old fields and values, and give databases back to their old kinds
     Rollback(RunOptions),
     /// When nothing is left: remove the old objects and their CRDs, the webhooks, and our changes to CRDs and objects.
     /// Works after `migrate`, and after `rollback`
     Finish {
-        /// Delete the CRDs of the replaced kinds, and their definitions on Crossplane 2. That is the default once the
-        /// provider is upgraded: while they are served, a rollback to such a kind deletes the database
+        /// Delete the old kinds' CRDs, and on Crossplane 2 their managed resource definitions. This is the default once
+        /// the provider is upgraded. If you keep the CRDs, reverting a manifest or Helm release to an old kind can
+        /// delete the database
         #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
         remove_crds: Option<bool>,
         /// Go on even if whatever applies an object (a manifest, Helm release or composite) still uses an old field or
@@ -126,7 +127,7 @@ pub struct CommonOptions {
     rate_limit: u32,
     /// For the chart's Job: role bindings, as NAME or NAMESPACE/NAME, to delete once there is a report
     #[arg(long = "give-up", value_name = "BINDING", hide = true)]
-    bindings: Vec<String>,
+    bindings_to_delete: Vec<String>,
     #[command(flatten)]
     connection: Connection,
 }
@@ -151,14 +152,14 @@ impl Command {
             Self::Recover(RunOptions { dry_run: true, select, common, .. }) => {
                 common.with_migrator(&select, Purpose::Plan, async |migrator| migrator.plan_recovery().await)
             }
-            Self::Recover(options) => {
-                options.run(Question::Recover, async |migrator, timeouts| migrator.recover(timeouts).await)
-            }
             Self::Migrate(options) => {
                 options.run(Question::Migrate, async |migrator, timeouts| migrator.migrate(timeouts).await)
             }
             Self::Rollback(options) => {
                 options.run(Question::RollBack, async |migrator, timeouts| migrator.rollback(timeouts).await)
+            }
+            Self::Recover(options) => {
+                options.run(Question::Recover, async |migrator, timeouts| migrator.recover(timeouts).await)
             }
             Self::Finish { remove_crds, ignore_sources, ignored, dry_run, yes, common } => finish(
                 FinishOptions {
@@ -174,7 +175,6 @@ impl Command {
     }
 }
 
-/// Plans for the objects in a backup, against the new CRDs, with no cluster.
 fn plan_from_backup(
     backup: &Path,
     crds: &Path,
@@ -182,14 +182,15 @@ fn plan_from_backup(
     common: &CommonOptions,
     shows_diffs: bool,
 ) -> anyhow::Result<Exit> {
+    // The rules that a pack includes from the previous provider upgrade are for manifests, not for stored objects.
     let pack = common.connection.pack.clone().load()?.without_earlier_rules();
-    let release = read_crds(crds)?;
+    let new_crds = read_crds(crds)?;
     // Some fields are a one-item list in one provider release, and an object in another. Follow the new CRDs.
-    let pack_for_release = release.adapt_pack_to_crds(&pack);
-    let selection = select.resolve(&pack_for_release)?;
+    let adapted_pack = new_crds.adapt_pack_to_crds(&pack);
+    let selection = select.resolve(&adapted_pack)?;
     let objects = crate::backup::read(backup)?;
     let report =
-        BackupPlanner { pack: &pack_for_release, release: &release, selection: &selection, shows_diffs }
+        BackupPlanner { pack: &adapted_pack, release: &new_crds, selection: &selection, shows_diffs }
             .plan(&objects)?;
     Purpose::Plan.print_report(&report, common.format, &backup.display().to_string())
 }
@@ -204,7 +205,7 @@ fn finish(options: FinishOptions, skips_question: bool, mut common: CommonOption
         *path = unused_path;
     }
     // Nothing is asked at the start. The migrator calls `confirm` once it knows the consequences.
-    let purpose = Purpose::Change { question: None };
+    let purpose = Purpose::Change;
     let confirm = |consequences: &str| {
         eprintln!("{}", textwrap::fill(consequences, terminal_width().unwrap_or(usize::MAX)));
         if skips_question { Ok(true) } else { ask("Finish? There is no rollback after it.") }
@@ -214,7 +215,6 @@ fn finish(options: FinishOptions, skips_question: bool, mut common: CommonOption
 }
 
 impl RunOptions {
-    /// Runs a command that writes to the cluster. On a terminal, asks `question` first, unless `--yes` is given.
     fn run(
         self,
         question: Question,
@@ -224,7 +224,7 @@ impl RunOptions {
         let level = if std::io::stderr().is_terminal() { LevelFilter::WARN } else { LevelFilter::INFO };
         connection::init_logging(LogFormat::Text, level);
         let timeouts = Timeouts { cluster: self.timeout, provider: self.observe_timeout };
-        let purpose = Purpose::Change { question: if self.yes { None } else { Some(question) } };
+        let purpose = if self.yes { Purpose::Change } else { Purpose::AskThenChange(question) };
         self.common.with_migrator(&self.select, purpose, async |migrator| work(migrator, timeouts).await)
     }
 }
@@ -237,15 +237,15 @@ impl CommonOptions {
         purpose: Purpose,
         work: impl AsyncFnOnce(&Migrator) -> anyhow::Result<Report>,
     ) -> anyhow::Result<Exit> {
-        let pace =
+        let limits =
             RequestLimits { concurrency: self.concurrency, per_second: NonZeroU32::new(self.rate_limit) };
         connection::block_on(async {
-            let (config, place) = self.connection.load_config().await?;
-            purpose.announce_cluster(&place);
-            let (cluster, notes) = self.connection.connect(config, pace).await?;
+            let (config, address) = self.connection.load_config().await?;
+            purpose.announce_cluster(&address);
+            let (cluster, notes) = self.connection.connect(config, limits).await?;
             let selection = select.resolve(&cluster.pack)?;
             let migrator = Migrator::new(cluster.clone(), selection, self.backup);
-            if !purpose.confirm(&migrator, &place).await? {
+            if !purpose.confirm(&migrator, &address).await? {
                 eprintln!("Nothing was changed.");
                 return Ok(Exit::WorkLeft);
             }
@@ -258,17 +258,16 @@ impl CommonOptions {
             report.notes.extend(notes);
             // When this runs as the Helm chart's Job, it deletes its own role bindings, so that its rights end with the
             // run.
-            for binding in &self.bindings {
+            for binding in &self.bindings_to_delete {
                 if let Err(error) = cluster.delete_binding(binding).await {
                     report.notes.push(format!("The Job keeps the rights of the binding {binding}: {error}"));
                 }
             }
-            purpose.print_report(&report, self.format, &place.to_string())
+            purpose.print_report(&report, self.format, &address.to_string())
         })
     }
 }
 
-/// Waits for a termination signal, and then fails. It never succeeds.
 async fn fail_on_signal() -> anyhow::Result<Report> {
     // On a terminal, keep the default action of Ctrl-C. The prompt of `finish` blocks the runtime's only thread, so a
     // handled signal would go unnoticed there.
@@ -280,14 +279,12 @@ async fn fail_on_signal() -> anyhow::Result<Report> {
 }
 
 impl Select {
-    /// Builds the selection. Fails on a `--kind` that the rule pack does not have.
     pub fn resolve(&self, pack: &Pack) -> anyhow::Result<Selection> {
         let kinds = self.kinds.iter().map(|word| kind_named(pack, word)).collect::<Result<_, _>>()?;
         Ok(Selection { kinds, names: self.names.clone(), labels: self.selector.clone() })
     }
 }
 
-/// Finds one of the pack's kinds by its name, plural or CRD name, ignoring case.
 fn kind_named(pack: &Pack, word: &str) -> anyhow::Result<Kind> {
     for kind in pack.kinds() {
         if [&kind.name, &kind.plural, &kind.crd_name()].iter().any(|name| name.eq_ignore_ascii_case(word)) {

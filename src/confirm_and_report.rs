@@ -14,10 +14,10 @@ use crate::output::{ReportFormat, print, print_styled, terminal_width};
 #[derive(Clone, Copy)]
 pub enum Purpose {
     Plan,
-    Change {
-        /// What to ask on a terminal first.
-        question: Option<Question>,
-    },
+    /// Changes the cluster, with no question at the start.
+    Change,
+    /// Asks first, if there is a terminal.
+    AskThenChange(Question),
 }
 
 #[derive(Clone, Copy)]
@@ -43,20 +43,20 @@ pub fn ask(question: &str) -> io::Result<bool> {
 }
 
 impl Purpose {
-    pub fn announce_cluster(self, place: &ClusterAddress) {
-        if let Self::Change { .. } = self {
-            eprintln!("Cluster: {place}");
+    pub fn announce_cluster(self, address: &ClusterAddress) {
+        if matches!(self, Self::Change | Self::AskThenChange(_)) {
+            eprintln!("Cluster: {address}");
         }
     }
 
     /// Asks the command's question, if it has one and there is a terminal. Returns whether to go on.
-    pub async fn confirm(self, migrator: &Migrator, place: &ClusterAddress) -> anyhow::Result<bool> {
-        let Self::Change { question: Some(question) } = self else { return Ok(true) };
+    pub async fn confirm(self, migrator: &Migrator, address: &ClusterAddress) -> anyhow::Result<bool> {
+        let Self::AskThenChange(question) = self else { return Ok(true) };
         // `ask` tests this too, but only after the databases would have been counted.
         if !has_terminal() {
             return Ok(true);
         }
-        let cluster = one_line(place.context.as_deref().or(place.server.as_deref()).unwrap_or_default());
+        let cluster = one_line(address.context.as_deref().or(address.server.as_deref()).unwrap_or_default());
         let prompt = match question {
             Question::Migrate => {
                 let databases = count(migrator.count_pending_handovers().await?, "database");

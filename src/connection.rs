@@ -13,7 +13,7 @@ use tracing_subscriber::filter::{LevelFilter, Targets, filter_fn};
 use tracing_subscriber::prelude::*;
 
 use crate::kubeconfig;
-use crate::options::PackOptions;
+use crate::pack_options::PackOptions;
 
 /// 100 years: longer than any real use, and short enough not to overflow a clock or a certificate date.
 const MAX_DURATION: Duration = Duration::from_hours(100 * 365 * 24);
@@ -48,7 +48,7 @@ impl Connection {
         self.load_config_for_context(other_context).await
     }
 
-    /// Like [`Self::load_config`], but `context`, if there is one, takes the place of `--context`.
+    /// Like [`Self::load_config`], but `context`, if there is one, overrides `--context`.
     pub async fn load_config_for_context(
         &self,
         context: Option<&str>,
@@ -59,13 +59,13 @@ impl Connection {
             let in_cluster = if named_context.is_none() { Config::incluster().ok() } else { None };
             let config =
                 in_cluster.context("no cluster is configured; set KUBECONFIG or pass --kubeconfig")?;
-            let place = ClusterAddress { context: None, server: Some(server_of(&config)) };
-            return Ok((config, place));
+            let address = ClusterAddress { context: None, server: Some(server_of(&config)) };
+            return Ok((config, address));
         };
         let chosen_context = named_context.or_else(|| kubeconfig.current_context.clone());
         let config = kubeconfig::config(kubeconfig, chosen_context.clone()).await?;
-        let place = ClusterAddress { context: chosen_context, server: Some(server_of(&config)) };
-        Ok((config, place))
+        let address = ClusterAddress { context: chosen_context, server: Some(server_of(&config)) };
+        Ok((config, address))
     }
 
     /// Connects, and adopts the conversion rules (the pack) and the user's decisions from this tool's Helm release in
@@ -74,11 +74,11 @@ impl Connection {
     pub async fn connect(
         &self,
         config: Config,
-        pace: RequestLimits,
+        limits: RequestLimits,
     ) -> anyhow::Result<(Cluster, Vec<String>)> {
         let decisions = self.pack.read_decisions()?;
         let (pack, _) = self.pack.load_without_decisions()?;
-        let mut cluster = Cluster::new(config, pack, pace)?;
+        let mut cluster = Cluster::new(config, pack, limits)?;
         cluster.check_connection().await?;
         let notes = cluster.use_installed_pack(self.pack.is_pack_chosen(), &decisions).await?;
         Ok((cluster, notes))
@@ -110,7 +110,6 @@ pub enum LogFormat {
     Json,
 }
 
-/// Logs to standard error at `level`, or at the level that `RUST_LOG` gives.
 pub fn init_logging(format: LogFormat, level: LevelFilter) {
     // Drop all log lines of libraries: they may include request and response bodies, which can hold keys.
     let only_ours = filter_fn(|line| line.target().starts_with(env!("CARGO_CRATE_NAME")));
@@ -126,7 +125,6 @@ pub fn init_logging(format: LogFormat, level: LevelFilter) {
     }
 }
 
-/// Parses an option's value, such as `90s` or `10m`.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     let parsed =
         humantime::parse_duration(text).map_err(|error| format!("{error}; write it as 90s, 10m or 30d"))?;

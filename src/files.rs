@@ -15,8 +15,8 @@ use linode_migrate_files::{
 
 use crate::Exit;
 use crate::input_options::{InputOptions, ignore_termination_signals};
-use crate::options::PackOptions;
 use crate::output::print;
+use crate::pack_options::PackOptions;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -68,7 +68,7 @@ pub struct ConversionOptions {
 enum Only {
     /// The changes that both providers accept. Apply them before the upgrade
     Fields,
-    /// The rest: new kinds and new shapes. Apply them after `migrate`
+    /// The rest: new kinds, and maps that become lists. Apply them after `migrate`
     Kinds,
 }
 

@@ -51,7 +51,6 @@ impl KindsInUse {
     }
 }
 
-/// Records the kinds that the files in `folders` name.
 fn add_files(folders: &[PathBuf], usage: &mut Usage) -> anyhow::Result<()> {
     for file in list_files(folders) {
         let text = match file.read() {

@@ -56,7 +56,6 @@ pub async fn config(kubeconfig: Kubeconfig, context: Option<String>) -> anyhow::
     Ok(config)
 }
 
-/// The `proxy-url` of the context's cluster, unless it is empty.
 fn proxy_url_of(kubeconfig: &Kubeconfig, context_name: Option<&str>) -> Option<String> {
     let context_name = context_name?;
     let context = kubeconfig.contexts.iter().find(|entry| entry.name == context_name)?.context.as_ref()?;

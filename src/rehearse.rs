@@ -61,23 +61,22 @@ impl Rehearse {
 
     async fn rehearse(self) -> anyhow::Result<Exit> {
         let Originals { pack, objects, notes } = self.read_originals().await?;
-        let (config, place) =
+        let (config, address) =
             Connection::new(self.on_kubeconfig, self.on).load_config().await.context("the second cluster")?;
-        let target = &Cluster::new(config, pack, RequestLimits::DEFAULT)?;
-        target.check_connection().await.context("the second cluster")?;
-        eprintln!("Rehearsing on {place}. Nothing is written to the live cluster.");
+        let second_cluster = &Cluster::new(config, pack, RequestLimits::DEFAULT)?;
+        second_cluster.check_connection().await.context("the second cluster")?;
+        eprintln!("Rehearsing on {address}. Nothing is written to the live cluster.");
         let rehearsal = Rehearsal {
-            second_cluster: target,
-            selection: &self.select.resolve(&target.pack)?,
+            second_cluster,
+            selection: &self.select.resolve(&second_cluster.pack)?,
             provider_config: self.provider_config.as_deref(),
             observe_timeout: self.observe_timeout,
         };
         let mut report = rehearsal.run(&objects).await?;
         report.notes.extend(notes);
-        Purpose::Plan.print_report(&report, self.format, &format!("rehearsal on {place}"))
+        Purpose::Plan.print_report(&report, self.format, &format!("rehearsal on {address}"))
     }
 
-    /// Reads the objects from the backup that `--from` names, or else from the live cluster.
     async fn read_originals(&self) -> anyhow::Result<Originals> {
         if let Some(path) = &self.from {
             let pack = self.connection.pack.clone().load()?;

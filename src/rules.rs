@@ -10,15 +10,15 @@ use linode_migrate_core::admission::registration;
 use linode_migrate_core::authoring::{self, Release};
 use linode_migrate_core::base::names::TOOL;
 use linode_migrate_core::openapi::{Endpoint, crd_with_both_versions};
-use linode_migrate_core::rules::{DEFAULT_PACK, compress_pack};
+use linode_migrate_core::rules::{DEFAULT_PACK, Pack, compress_pack};
 use linode_migrate_core::syntax::yaml;
 use linode_migrate_files::read_crds;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::Exit;
 use crate::kinds_in_use::KindsInUse;
-use crate::options::PackOptions;
 use crate::output::{TextOrJson, print};
+use crate::pack_options::PackOptions;
 
 const PACK_SCHEMA: &str = include_str!("../conversions/pack.schema.json");
 /// The chart passes a small pack as one command-line argument, which Linux limits to 128 KiB.
@@ -43,8 +43,9 @@ pub enum Command {
         #[command(flatten)]
         kinds_in_use: KindsInUse,
     },
-    /// Check that a pack covers the changes between two sets of CRDs, and that what it converts fits
-    #[command(after_help = "Exits 0 when the pack holds, 1 with problems, 2 on unreadable input.")]
+    /// Check that a pack covers the changes between two sets of CRDs, and that converted objects are valid under the
+    /// new CRDs
+    #[command(after_help = "Exits 0 when the pack passes, 1 with problems, 2 on unreadable input.")]
     Verify {
         #[command(flatten)]
         releases: Releases,
@@ -56,7 +57,8 @@ pub enum Command {
         #[command(flatten)]
         kinds_in_use: KindsInUse,
     },
-    /// Print CRDs that serve both versions of each kind with a `newVersion`, through the conversion webhook
+    /// For each kind that the pack gives a `newVersion`, print a CRD that serves both versions and uses the conversion
+    /// webhook
     Crds {
         #[command(flatten)]
         releases: Releases,
@@ -69,7 +71,7 @@ pub enum Command {
         #[command(flatten)]
         pack: PackOptions,
     },
-    /// Print the chart's `pack` value: the pack with its webhook rules and the resources that it needs
+    /// Print the chart's `pack` value: the pack, its webhook rules, and the resources for the chart's RBAC rules
     Chart(PackOptions),
     /// Check a pack and print it, for instance to extend a built-in one
     Show(PackOptions),
@@ -110,7 +112,6 @@ impl Command {
     }
 }
 
-/// Lists the breaking changes between the releases, or drafts a pack with a rule for each.
 fn list_changes_or_draft_pack(
     releases: &Releases,
     kinds_in_use: KindsInUse,
@@ -131,7 +132,6 @@ fn list_changes_or_draft_pack(
     })
 }
 
-/// Checks the pack against the releases, and prints the result.
 fn verify(
     releases: &Releases,
     kinds_in_use: KindsInUse,
@@ -149,7 +149,6 @@ fn verify(
     Ok(if verification.passes() { Exit::Done } else { Exit::WorkLeft })
 }
 
-/// Builds, as YAML, a CRD that serves both versions of each kind that has a `newVersion`.
 fn two_version_crds(
     releases: &Releases,
     options: PackOptions,
@@ -157,8 +156,9 @@ fn two_version_crds(
 ) -> anyhow::Result<String> {
     let pack = options.load()?;
     let (old, new) = releases.read()?;
+    let has_kind_with_new_version = pack.kinds_with_new_version().next().is_some();
     ensure!(
-        pack.kinds_with_new_version().next().is_some(),
+        has_kind_with_new_version,
         "no kind in the pack {} has a `newVersion`. A conversion webhook runs only between two API versions; \
          a change in place goes through the chart's admission webhooks",
         pack.name
@@ -178,38 +178,55 @@ fn two_version_crds(
 }
 
 /// Builds the JSON that users pass to this tool's Helm chart as its `pack` value. It holds both the pack and the
-/// webhook rules derived from it, so that the two cannot drift apart. A large pack is compressed and split into pieces.
+/// webhook rules derived from it, so that the two cannot drift apart.
 fn chart_pack_value(options: PackOptions) -> anyhow::Result<String> {
     let (pack, text) = options.load_with_text()?;
-    // The chart's webhooks and controller cannot apply a `rebuild` rule.
     if let Some((rule, _)) = pack.kinds().find_map(|kind| pack.rebuild_of(kind)) {
         bail!("the rule {} is a `rebuild`, which works on files only. Use `convert`", rule.id);
     }
-    let names = json!({
-        "decisions": pack.acceptable_ids().collect::<Vec<_>>(),
-        "kinds": pack.decidable_kinds().collect::<BTreeSet<_>>(),
-        "tables": pack.table_names,
-    });
+    let names = names_allowed_in_chart_values(&pack);
+    // A pack can include the rules of the previous provider upgrade, to convert older files. The webhooks leave those
+    // out.
     let mut value = registration::chart_config(&pack.without_earlier_rules());
     value["names"] = names;
-    value["formatVersion"] = 1.into();
-    // The chart escapes each `$` as `$$`, so count it twice.
-    let escaped_length = text.len() + text.matches('$').count();
-    if escaped_length > MAX_PLAIN_PACK_KIB * 1024 {
-        let pieces = compress_pack(&text)?;
-        ensure!(
-            pieces.concat().len() <= MAX_COMPRESSED_PACK_KIB * 1024,
-            "compressed, the pack is larger than the chart's limit of {MAX_COMPRESSED_PACK_KIB} KiB. Draft it for the \
-             kinds in use, with `--used-in-cluster`"
-        );
-        // Version 2 makes a chart without `packPieces` support fail, instead of running the default pack.
-        value["formatVersion"] = 2.into();
-        value["packPieces"] = pieces.into();
-    } else if text != DEFAULT_PACK.text {
-        // The default pack is built into the binary, so only another one has to be passed.
-        value["pack"] = text.into();
+    for (key, field) in fields_that_carry_pack(text)? {
+        value[key] = field;
     }
     Ok(format!("{value:#}\n"))
+}
+
+/// The chart checks the user's values against these, so that a mistyped name fails in Helm and not in the server.
+fn names_allowed_in_chart_values(pack: &Pack) -> Value {
+    json!({
+        // What a user can accept, such as `monthly-window`, and the kinds of the objects to accept it for.
+        "decisions": pack.acceptable_ids().collect::<Vec<_>>(),
+        "kinds": pack.decidable_kinds().collect::<BTreeSet<_>>(),
+        // The lookup tables that a user can extend, such as `regions`.
+        "tables": pack.table_names,
+    })
+}
+
+/// The fields that pass the pack's YAML text to the chart: whole if it is small, or else compressed and in pieces.
+fn fields_that_carry_pack(text: String) -> anyhow::Result<Vec<(&'static str, Value)>> {
+    // The chart escapes each `$` as `$$`, so count it twice.
+    let escaped_length = text.len() + text.matches('$').count();
+    if escaped_length <= MAX_PLAIN_PACK_KIB * 1024 {
+        // The server falls back to the default pack, so only another one has to be passed.
+        let is_default_pack = text == DEFAULT_PACK.text;
+        return Ok(if is_default_pack {
+            vec![("formatVersion", 1.into())]
+        } else {
+            vec![("formatVersion", 1.into()), ("pack", text.into())]
+        });
+    }
+    let pieces = compress_pack(&text)?;
+    ensure!(
+        pieces.concat().len() <= MAX_COMPRESSED_PACK_KIB * 1024,
+        "compressed, the pack is larger than the chart's limit of {MAX_COMPRESSED_PACK_KIB} KiB. Draft it for the \
+         kinds in use, with `--used-in-cluster`"
+    );
+    // Version 2 makes a chart without `packPieces` support fail, instead of running the default pack.
+    Ok(vec![("formatVersion", 2.into()), ("packPieces", pieces.into())])
 }
 
 impl Releases {

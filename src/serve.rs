@@ -34,7 +34,7 @@ pub struct Serve {
     #[arg(long, default_value_t = true, action = clap::ArgAction::Set)]
     stand_ins: bool,
     /// Annotate the database objects under migration so that Argo CD, Flux and Helm do not prune them, and refuse to
-    /// delete their CRDs
+    /// delete the CRDs of the new kinds while they have such objects
     #[arg(long, default_value_t = true, action = clap::ArgAction::Set)]
     deletion_protection: bool,
     /// The Secret with tls.crt, tls.key and ca.crt [default: NAME-tls]
@@ -102,14 +102,14 @@ impl Serve {
             drain: self.drain,
         };
         // No rate limit: the provider cannot start until the controller has converted the stored objects.
-        let pace = RequestLimits { concurrency: self.concurrency, per_second: None };
+        let limits = RequestLimits { concurrency: self.concurrency, per_second: None };
         // A thread for every core of a large node would only cost memory.
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         runtime.worker_threads(2);
         let pack = self.connection.pack.clone().load()?;
         runtime.enable_all().build()?.block_on(async {
             let (config, _) = self.connection.load_config().await?;
-            Box::pin(server::serve(Cluster::new(config, pack, pace)?, settings)).await
+            Box::pin(server::serve(Cluster::new(config, pack, limits)?, settings)).await
         })?;
         Ok(Exit::Done)
     }

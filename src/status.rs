@@ -86,7 +86,6 @@ impl Status {
         }
     }
 
-    /// Prints the table of the databases, or the status screen, or why the cluster could not be used.
     fn print_single_cluster(&self, cluster: &migrator::Status) -> io::Result<()> {
         let is_markdown = matches!(self.format, ReportFormat::Markdown);
         if let Some(rows) = &cluster.databases {

@@ -13,10 +13,11 @@ use linode_migrate_core::syntax::{ParsedYaml, Unreadable};
 use serde_json::Value;
 
 use super::examine::BYTE_ORDER_MARK;
-use super::input_file::{Content, InputFile, Language};
+use super::input_file::{InputFile, Language};
 use super::inputs::{Inputs, ignore_skips};
 use super::kustomize_disk::Repository;
 use super::output;
+use super::reading::Content;
 use super::render::{self, Edits, HelmOptions, RenderRequest, Renderable, ValuesSet};
 
 pub struct DeclaredObject {
@@ -43,16 +44,30 @@ pub fn declared_objects(
     helm: &HelmOptions,
 ) -> Result<Vec<DeclaredObject>, Vec<String>> {
     let pack = context.pack;
-    let Scan { mut manifest_files, root_files, mut problems } = scan(pack, inputs);
+    let Scan { manifest_files, root_files, mut problems } = scan(pack, inputs);
     let repository = Repository { context, inputs, stdin: None };
     let renderables = render::find_renderables(&repository, root_files);
 
+    let mut objects = render_all(&repository, &renderables, helm, &mut problems);
+    objects.extend(parse_plain_manifests(manifest_files, &renderables, &mut problems));
+    objects
+        .retain(|DeclaredObject { object, .. }| pack.kind_of(object).is_some() && !object.name().is_empty());
+    if problems.is_empty() { Ok(objects) } else { Err(problems) }
+}
+
+fn render_all(
+    repository: &Repository<'_, '_>,
+    renderables: &[Renderable],
+    helm: &HelmOptions,
+    problems: &mut Vec<String>,
+) -> Vec<DeclaredObject> {
+    let pack = repository.context.pack;
     let mut objects = Vec::new();
-    // A base or subchart is rendered as part of whatever uses it.
-    for renderable in renderables
-        .iter()
-        .filter(|renderable| !renderable.is_base_or_subchart && renderable.mentions_pack_kinds(pack))
-    {
+    for renderable in renderables {
+        // A base or subchart is rendered as part of whatever uses it.
+        if renderable.is_base_or_subchart || !renderable.mentions_pack_kinds(pack) {
+            continue;
+        }
         let origin = repository.name(&renderable.root_file);
         match rendered_objects(renderable, pack, helm) {
             Ok(rendered) => {
@@ -63,11 +78,19 @@ pub fn declared_objects(
             Err(reason) => problems.push(format!("{origin} cannot be rendered: {reason}")),
         }
     }
+    objects
+}
 
-    // The files that belong to no renderable are plain manifests.
+/// The objects in those of `files` that no chart or kustomization uses.
+fn parse_plain_manifests(
+    mut files: Vec<FileText>,
+    renderables: &[Renderable],
+    problems: &mut Vec<String>,
+) -> Vec<DeclaredObject> {
     let rendered_files: HashSet<_> = renderables.iter().flat_map(Renderable::files).collect();
-    manifest_files.sort_by(|left, right| left.file.real_path().cmp(right.file.real_path()));
-    for FileText { file, text } in &manifest_files {
+    files.sort_by(|left, right| left.file.real_path().cmp(right.file.real_path()));
+    let mut objects = Vec::new();
+    for FileText { file, text } in &files {
         if rendered_files.contains(file.real_path()) {
             continue;
         }
@@ -76,10 +99,7 @@ pub fn declared_objects(
             Err(problem) => problems.push(format!("{}: {}", file.name(), problem.cause)),
         }
     }
-
     objects
-        .retain(|DeclaredObject { object, .. }| pack.kind_of(object).is_some() && !object.name().is_empty());
-    if problems.is_empty() { Ok(objects) } else { Err(problems) }
 }
 
 /// What reading each input file once has shown.
@@ -136,7 +156,6 @@ fn rendered_objects(renderable: &Renderable, pack: &Pack, helm: &HelmOptions) ->
     render::objects_in(&documents)
 }
 
-/// The objects in a plain manifest file, including the items of a `List`.
 fn objects_written_in(file: &InputFile, parsed: &ParsedYaml) -> Vec<DeclaredObject> {
     let mut objects = Vec::new();
     for (document_index, document) in parsed.documents.iter().enumerate() {

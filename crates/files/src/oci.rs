@@ -1,5 +1,5 @@
 //! Pulls a Crossplane package from an OCI registry, with Docker's login for that registry if there is one. The package
-//! is an image, one layer of which has the CRDs in a file `package.yaml`. Start at [`pull`].
+//! is an image, one layer of which has the CRDs in a file `package.yaml`.
 
 use std::io::{Seek, Write};
 use std::net::IpAddr;
@@ -37,7 +37,88 @@ pub fn parse_image_reference(name: &str) -> Option<Reference> {
     if names_registry { name.parse().ok() } else { format!("{DEFAULT_REGISTRY}/{name}").parse().ok() }
 }
 
-/// The login that Docker has for the image's registry.
+/// Pulls the package, and calls `on_document` for each document in its `package.yaml`.
+pub fn pull(
+    image: &Reference,
+    on_document: &mut dyn FnMut(Value) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    install_tls_provider();
+    let is_local = is_local(image.registry());
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let client = Client::try_from(client_config(is_local))?;
+        let login = docker_login(image, if is_local { "http" } else { "https" }).await?;
+        let (manifest, _) = client.pull_image_manifest(image, &login).await.context("cannot pull it")?;
+        // A later layer overrides an earlier one.
+        for layer in candidate_layers(&manifest.layers).iter().rev() {
+            let file = download(&client, image, layer).await?;
+            let is_gzip = layer.media_type.ends_with("gzip");
+            let has_package_yaml = read_layer(file, is_gzip, on_document)?;
+            if has_package_yaml {
+                return Ok(());
+            }
+        }
+        Err(anyhow!(NO_PACKAGE_YAML))
+    })
+}
+
+fn install_tls_provider() {
+    // `install_default` fails only if a TLS provider is installed already.
+    #[expect(
+        deprecated,
+        reason = "rustls deprecates ring for lacking post-quantum TLS, but no other is built in"
+    )]
+    drop(rustls::crypto::ring::default_provider().install_default());
+}
+
+/// Whether `registry`, such as `localhost:5000`, is on this host. Such a one is reached over plain HTTP.
+fn is_local(registry: &str) -> bool {
+    let host = registry.rsplit_once(':').map_or(registry, |(host, _port)| host);
+    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}
+
+fn client_config(is_local: bool) -> ClientConfig {
+    ClientConfig {
+        protocol: if is_local { ClientProtocol::Http } else { ClientProtocol::Https },
+        // The CRDs are the same on every platform.
+        platform_resolver: Some(Box::new(|platforms| {
+            linux_amd64_resolver(platforms).or_else(|| platforms.first().map(|first| first.digest.clone()))
+        })),
+        connect_timeout: Some(TIMEOUT),
+        read_timeout: Some(TIMEOUT),
+        ..ClientConfig::default()
+    }
+}
+
+/// The layers that may hold `package.yaml`: the one that is annotated as `base`, or else all.
+fn candidate_layers(layers: &[OciDescriptor]) -> &[OciDescriptor] {
+    layers.iter().find(|layer| is_base(layer)).map_or(layers, std::slice::from_ref)
+}
+
+fn is_base(layer: &OciDescriptor) -> bool {
+    let role = layer.annotations.as_ref().and_then(|annotations| annotations.get("io.crossplane.xpkg"));
+    role.is_some_and(|role| role == "base")
+}
+
+/// Downloads a layer to a temporary file. `pull_blob_stream` checks the digest only when the download ends, so nothing
+/// may be parsed before that.
+async fn download(
+    client: &Client,
+    image: &Reference,
+    layer: &OciDescriptor,
+) -> anyhow::Result<std::fs::File> {
+    let size = layer.size.unsigned_abs();
+    ensure!(size <= MAX_LAYER_MIB * MIB, "a layer is larger than the limit of {MAX_LAYER_MIB} MiB");
+    let failed = || format!("cannot pull its layer {:?}", layer.digest);
+    let mut file = tempfile::tempfile()?;
+    let mut chunks = client.pull_blob_stream(image, layer).await.with_context(failed)?;
+    while let Some(chunk) = chunks.try_next().await.with_context(failed)? {
+        file.write_all(&chunk)?;
+        ensure!(file.stream_position()? <= size, "a layer is larger than its manifest says");
+    }
+    file.rewind()?;
+    Ok(file)
+}
+
 async fn docker_login(image: &Reference, scheme: &str) -> anyhow::Result<RegistryAuth> {
     let registry = image.resolve_registry();
     let login_name = if registry == "index.docker.io" { DOCKER_HUB_LOGIN } else { registry };
@@ -85,76 +166,4 @@ async fn fetch_access_token(
 fn challenge_parameter<'c>(challenge: &'c str, name: &str) -> Option<&'c str> {
     let (_, from_value_on) = challenge.split_once(&format!("{name}=\""))?;
     from_value_on.split('"').next()
-}
-
-/// Pulls the package, and calls `on_document` for each document in its `package.yaml`.
-pub fn pull(
-    image: &Reference,
-    on_document: &mut dyn FnMut(Value) -> anyhow::Result<()>,
-) -> anyhow::Result<()> {
-    // `install_default` fails only if a TLS provider is installed already.
-    #[expect(
-        deprecated,
-        reason = "rustls deprecates ring for lacking post-quantum TLS, but no other is built in"
-    )]
-    drop(rustls::crypto::ring::default_provider().install_default());
-    let registry = image.registry();
-    let host = registry.rsplit_once(':').map_or(registry, |(host, _)| host);
-    let is_local = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
-    let config = ClientConfig {
-        protocol: if is_local { ClientProtocol::Http } else { ClientProtocol::Https },
-        // The CRDs are the same on every platform.
-        platform_resolver: Some(Box::new(|platforms| {
-            linux_amd64_resolver(platforms).or_else(|| platforms.first().map(|first| first.digest.clone()))
-        })),
-        connect_timeout: Some(TIMEOUT),
-        read_timeout: Some(TIMEOUT),
-        ..ClientConfig::default()
-    };
-    let scheme = if is_local { "http" } else { "https" };
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let client = Client::try_from(config)?;
-        let login = docker_login(image, scheme).await?;
-        let (manifest, _) = client.pull_image_manifest(image, &login).await.context("cannot pull it")?;
-        // Use the layer that is annotated as `base`. Without one, try the layers from last to first.
-        let candidates = match manifest.layers.iter().find(|layer| is_base(layer)) {
-            Some(base) => std::slice::from_ref(base),
-            None => manifest.layers.as_slice(),
-        };
-        for layer in candidates.iter().rev() {
-            let file = download(&client, image, layer).await?;
-            let is_gzip = layer.media_type.ends_with("gzip");
-            let has_package_yaml = read_layer(file, is_gzip, on_document)?;
-            if has_package_yaml {
-                return Ok(());
-            }
-        }
-        Err(anyhow!(NO_PACKAGE_YAML))
-    })
-}
-
-/// Whether the layer is annotated as the one that holds `package.yaml`.
-fn is_base(layer: &OciDescriptor) -> bool {
-    let role = layer.annotations.as_ref().and_then(|annotations| annotations.get("io.crossplane.xpkg"));
-    role.is_some_and(|role| role == "base")
-}
-
-/// Downloads a layer to a temporary file. `pull_blob_stream` checks the digest only when the download ends, so nothing
-/// may be parsed before that.
-async fn download(
-    client: &Client,
-    image: &Reference,
-    layer: &OciDescriptor,
-) -> anyhow::Result<std::fs::File> {
-    let size = layer.size.unsigned_abs();
-    ensure!(size <= MAX_LAYER_MIB * MIB, "a layer is larger than the limit of {MAX_LAYER_MIB} MiB");
-    let failed = || format!("cannot pull its layer {:?}", layer.digest);
-    let mut file = tempfile::tempfile()?;
-    let mut chunks = client.pull_blob_stream(image, layer).await.with_context(failed)?;
-    while let Some(chunk) = chunks.try_next().await.with_context(failed)? {
-        file.write_all(&chunk)?;
-        ensure!(file.stream_position()? <= size, "a layer is larger than its manifest says");
-    }
-    file.rewind()?;
-    Ok(file)
 }

@@ -11,12 +11,11 @@ use similar::TextDiff;
 use tempfile::{NamedTempFile, TempPath};
 
 use super::chart_layout::CHART_FILE;
-use super::examine::{ExaminedFile, Outcome, Rewrite};
+use super::outcome::{ExaminedFile, Outcome, Rewrite};
 use super::pipeline::ExaminedInputs;
 
 const UTF_16_MARK_BYTES: u64 = 2;
 
-/// Joins the files' texts, with `---` between them.
 pub fn to_yaml_stream(examined_inputs: &ExaminedInputs) -> String {
     let mut stream = String::new();
     for outcome in &examined_inputs.outcomes {
@@ -152,13 +151,11 @@ impl Replacement {
         Ok(Self { temporary: file.into_temp_path(), destination: destination.to_owned() })
     }
 
-    /// Renames the temporary file over the destination.
     fn commit(self) -> io::Result<()> {
         Ok(self.temporary.persist(self.destination)?)
     }
 }
 
-/// UTF-16 if the file starts with such a byte order mark, and otherwise UTF-8.
 fn encoding_of(path: &Path) -> io::Result<&'static Encoding> {
     let mut head = Vec::new();
     fs::File::open(path)?.take(UTF_16_MARK_BYTES).read_to_end(&mut head)?;

@@ -9,7 +9,8 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
-use super::examine::{ExaminedFile, FileText, Goal, Outcome, Rewrite};
+use super::examine::FileText;
+use super::outcome::{ExaminedFile, Goal, Outcome, Rewrite};
 use super::report::{Format, Report};
 use super::skipped::Skipped;
 use super::{ExaminedInputs, InputFile};

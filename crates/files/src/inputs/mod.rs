@@ -18,50 +18,8 @@ use super::skipped::Reason;
 /// Called with the given path of each file or directory that is skipped.
 pub type OnSkip = Arc<dyn Fn(Reason, &Path) + Send + Sync>;
 
-/// An [`OnSkip`] that does nothing.
 pub fn ignore_skips() -> OnSkip {
     Arc::new(|_, _| ())
-}
-
-enum Input {
-    Stdin,
-    File(FilePath),
-    Directory(FilePath),
-}
-
-impl Input {
-    fn new(path: &Path) -> Self {
-        if path.as_os_str() == "-" {
-            Self::Stdin
-        } else if path.is_dir() {
-            Self::Directory(path.into())
-        } else {
-            Self::File(path.into())
-        }
-    }
-
-    fn real_path(&self) -> &Path {
-        match self {
-            Self::Stdin => Path::new(STDIN_REAL_PATH),
-            Self::File(path) | Self::Directory(path) => &path.real,
-        }
-    }
-
-    /// The root of the input's repository: Git's top directory, or else the working directory for a relative path below
-    /// it, or else the input itself if it is a directory.
-    fn repository_root(&self) -> Option<PathBuf> {
-        let (Self::File(path) | Self::Directory(path)) = self else { return None };
-        if let Some(root) = git_root(&path.real) {
-            return Some(root.to_owned());
-        }
-        if let Ok(working_directory) = Path::new(".").canonicalize()
-            && path.given.is_relative()
-            && path.real.starts_with(&working_directory)
-        {
-            return Some(working_directory);
-        }
-        if matches!(self, Self::Directory(_)) { Some(path.real.clone()) } else { None }
-    }
 }
 
 /// The inputs of a command, and its `--exclude` patterns. It is cheap to clone.
@@ -122,31 +80,37 @@ impl Inputs {
         }
     }
 
-    /// The other files in the repositories that contain the inputs, including the files that `--exclude` matches.
+    /// The files of the inputs' repositories that [`Self::files`] leaves out for lying outside the inputs, or for
+    /// matching `--exclude`. With `check deploy/base`, that includes `deploy/prod/kustomization.yaml`.
     pub fn files_outside_inputs(&self) -> impl Iterator<Item = InputFile> + Send {
-        let mut roots: Vec<_> = self.list.iter().filter_map(Input::repository_root).collect();
-        roots.sort();
-        // Drop each root that lies inside another.
-        roots.dedup_by(|inner, outer| inner.starts_with(outer));
-
-        // A `DirectoryWalk` skips the inputs and the `--exclude` patterns of the `Inputs` that it is given.
-        let inputs_to_skip = if self.exclusions.is_empty() {
-            // Without `--exclude`, nothing under an input is outside the inputs, so the walk can skip them all.
+        let mut roots = self.outermost_repository_roots();
+        // A `DirectoryWalk` does not enter the inputs, or the excluded paths, of the `Inputs` that it is given.
+        let not_entered = if self.exclusions.is_empty() {
+            // No wanted file lies under an input, so save the walk through them.
             roots.retain(|root| !self.has_input_at(root));
             self.clone()
         } else {
-            // Excluded files are wanted, and lie under inputs. So skip nothing, and leave it to the filter below.
+            // The excluded files are wanted, and lie under inputs. So enter everything.
             Self::with_exclusions(&[], Exclusions::none())
         };
         roots
             .into_iter()
-            .flat_map(move |root| DirectoryWalk::new(inputs_to_skip.clone(), root.into(), ignore_skips()))
+            .flat_map(move |root| DirectoryWalk::new(not_entered.clone(), root.into(), ignore_skips()))
             .filter(|file| self.input_file_of(file.real_path()).is_none())
     }
 
-    /// Whether `--exclude` leaves out a file that would be an input.
+    fn outermost_repository_roots(&self) -> Vec<PathBuf> {
+        let mut roots: Vec<_> = self.list.iter().filter_map(Input::repository_root).collect();
+        // Sorting puts each directory right before those inside it, which `dedup_by` relies on.
+        roots.sort();
+        roots.dedup_by(|inner, outer| inner.starts_with(outer));
+        roots
+    }
+
+    /// Whether `--exclude` leaves out a file that is, or lies under, an input.
     pub fn excludes_file(&self, real: &Path) -> bool {
-        self.input_index(real).is_some() && self.input_file_of(real).is_none()
+        let is_within_input = self.input_index(real).is_some();
+        is_within_input && self.input_file_of(real).is_none()
     }
 
     /// The index of the innermost input that is, or contains, the file.
@@ -159,8 +123,8 @@ impl Inputs {
         self.index_by_real_path.contains_key(real)
     }
 
-    /// The file, named by the path that the user gave. None if it is outside the inputs, or if `--exclude` leaves it
-    /// out.
+    /// Maps a real path back to the path that the user gave: with `check deploy`, `/repo/deploy/db.yaml` becomes
+    /// `deploy/db.yaml`. None if the file is outside the inputs, or if `--exclude` leaves it out.
     pub fn input_file_of(&self, real: &Path) -> Option<InputFile> {
         let index = self.input_index(real)?;
         match &self.list[index] {
@@ -188,7 +152,47 @@ impl Inputs {
     }
 }
 
-/// All files in or under `paths`, sorted by real path.
+enum Input {
+    Stdin,
+    File(FilePath),
+    Directory(FilePath),
+}
+
+impl Input {
+    fn new(path: &Path) -> Self {
+        if path.as_os_str() == "-" {
+            Self::Stdin
+        } else if path.is_dir() {
+            Self::Directory(path.into())
+        } else {
+            Self::File(path.into())
+        }
+    }
+
+    fn real_path(&self) -> &Path {
+        match self {
+            Self::Stdin => Path::new(STDIN_REAL_PATH),
+            Self::File(path) | Self::Directory(path) => &path.real,
+        }
+    }
+
+    /// The root of the input's repository: Git's top directory, or else the working directory for a relative path below
+    /// it, or else the input itself if it is a directory.
+    fn repository_root(&self) -> Option<PathBuf> {
+        let (Self::File(path) | Self::Directory(path)) = self else { return None };
+        if let Some(root) = git_root(&path.real) {
+            return Some(root.to_owned());
+        }
+        if let Ok(working_directory) = Path::new(".").canonicalize()
+            && path.given.is_relative()
+            && path.real.starts_with(&working_directory)
+        {
+            return Some(working_directory);
+        }
+        if matches!(self, Self::Directory(_)) { Some(path.real.clone()) } else { None }
+    }
+}
+
 pub fn list_files(paths: &[PathBuf]) -> Vec<InputFile> {
     let inputs = Inputs::with_exclusions(paths, Exclusions::none());
     let mut files: Vec<_> = inputs.files(&ignore_skips()).collect();

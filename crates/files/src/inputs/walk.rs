@@ -1,5 +1,5 @@
-//! Lists the files under one directory. First come the files that no ignore file hides. Then come the hidden ones that
-//! Git tracks, because a tracked file is deployed even if an ignore file names it.
+//! Lists the files under one directory, in two phases. First the `ignore` crate walks it, obeying `.gitignore` and
+//! `.ignore`. Then come the ignored files that Git tracks, because a tracked file is deployed all the same.
 //!
 //! An input is a path on the command line. Inputs inside the directory are left out, since each is listed separately. A
 //! `real` path is canonical, and a `given` path is as the user wrote it.
@@ -21,14 +21,13 @@ use crate::skipped::Reason;
 
 const IGNORE_FILES: [&str; 2] = [".gitignore", ".ignore"];
 
-/// An iterator over the files under one directory.
 pub struct DirectoryWalk {
-    /// Shared with the filter of `entries`.
-    scope: Arc<Scope>,
+    /// Shared with `entries`, which calls it.
+    filter: Arc<Filter>,
     entries: Fuse<ignore::Walk>,
     /// The files that Git tracks and that `entries` has not reached, relative to the directory.
-    unvisited: HashSet<PathBuf>,
-    /// The wanted files among `unvisited`. None until `entries` has ended.
+    tracked_unvisited: HashSet<PathBuf>,
+    /// The files of the second phase. None until `entries` has ended.
     ignored_but_tracked: Option<vec::IntoIter<FilePath>>,
 }
 
@@ -37,36 +36,38 @@ impl DirectoryWalk {
         let repository_root = git_root(&directory.real);
         let is_in_repository = repository_root.is_some();
         let is_below_repository_root = repository_root.is_some_and(|root| root != directory.real);
-        let unvisited = if is_in_repository { tracked_in(&directory.real) } else { HashSet::new() };
+        let tracked_unvisited = if is_in_repository { tracked_in(&directory.real) } else { HashSet::new() };
 
-        let scope = Arc::new(Scope::new(inputs, directory, on_skip));
-        let entries = WalkBuilder::new(&scope.directory.given)
+        let filter = Arc::new(Filter::new(inputs, directory, on_skip));
+        let entries = WalkBuilder::new(&filter.directory.given)
+            // List dot files too.
             .hidden(false)
+            // Outside a Git repository, this is false, so that `.gitignore` counts there too.
             .require_git(is_in_repository)
             // The ignore files of parent directories count only inside a Git repository.
             .parents(is_below_repository_root)
             .filter_entry({
-                let scope = Arc::clone(&scope);
-                move |entry| scope.admit(entry)
+                let filter = Arc::clone(&filter);
+                move |entry| filter.accepts_entry(entry)
             })
             .build();
-        Self { scope, entries: entries.fuse(), unvisited, ignored_but_tracked: None }
+        Self { filter, entries: entries.fuse(), tracked_unvisited, ignored_but_tracked: None }
     }
 
-    /// Notes that the walk has reached the entry, and returns it if it is a file to read. Reports links and ignore
-    /// files as skipped.
+    /// Notes that the walk has reached the entry, and returns it if it is a file to read. Reports links as skipped.
     fn visit(&mut self, entry: DirEntry) -> Option<InputFile> {
-        let directory = &self.scope.directory;
+        let directory = &self.filter.directory;
         let file_type = entry.file_type()?;
-        self.unvisited.remove(directory.relative(entry.path()));
+        self.tracked_unvisited.remove(directory.relative(entry.path()));
 
         // The directory itself, at depth 0, is followed even if it is a link.
         if file_type.is_symlink() && entry.depth() > 0 {
-            self.scope.report_skip(Reason::Link, entry.path());
+            self.filter.report_skip(Reason::Link, entry.path());
             return None;
         }
+        // The walk never shows the paths that an ignore file names, so report the ignore file in their place.
         if IGNORE_FILES.iter().any(|name| entry.file_name() == *name) {
-            self.scope.report_skip(Reason::Ignored, entry.path());
+            self.filter.report_skip(Reason::Ignored, entry.path());
             return None;
         }
         if file_type.is_file() {
@@ -84,7 +85,7 @@ impl Iterator for DirectoryWalk {
         while let Some(listed) = self.entries.next() {
             let entry = match listed {
                 Ok(entry) => entry,
-                Err(error) => return Some(InputFile::Unlisted(self.scope.directory.clone(), error)),
+                Err(error) => return Some(InputFile::Unlisted(self.filter.directory.clone(), error)),
             };
             if let Some(file) = self.visit(entry) {
                 return Some(file);
@@ -92,34 +93,34 @@ impl Iterator for DirectoryWalk {
         }
         let remaining_files = self
             .ignored_but_tracked
-            .get_or_insert_with(|| self.scope.wanted_among(&self.unvisited).into_iter());
+            .get_or_insert_with(|| self.filter.accepted_among(&self.tracked_unvisited).into_iter());
         remaining_files.next().map(InputFile::Discovered)
     }
 }
 
-/// Decides which paths under the directory belong to its walk, apart from what ignore files say.
-struct Scope {
+/// Decides which paths under the directory belong to its walk, apart from what ignore files say. It has one test for
+/// each phase, and both must leave out this tool's chart, other inputs and the paths that `--exclude` matches.
+struct Filter {
     inputs: Inputs,
     directory: FilePath,
     on_skip: OnSkip,
-    /// The directory is the only input, and there is no `--exclude`.
-    has_no_other_input_or_pattern: bool,
+    is_only_input_without_exclude: bool,
 }
 
-impl Scope {
+impl Filter {
     fn new(inputs: Inputs, directory: FilePath, on_skip: OnSkip) -> Self {
         let is_only_input = inputs.list.len() == 1 && inputs.has_input_at(&directory.real);
-        let has_no_other_input_or_pattern = is_only_input && inputs.exclusions.is_empty();
-        Self { inputs, directory, on_skip, has_no_other_input_or_pattern }
+        let is_only_input_without_exclude = is_only_input && inputs.exclusions.is_empty();
+        Self { inputs, directory, on_skip, is_only_input_without_exclude }
     }
 
     fn report_skip(&self, reason: Reason, given: &Path) {
         (self.on_skip)(reason, given);
     }
 
-    /// Returns whether the walk takes the entry, and enters it if it is a directory. Reports this tool's chart and
-    /// excluded paths as skipped.
-    fn admit(&self, entry: &DirEntry) -> bool {
+    /// The test of the first phase. A rejected directory is not entered. Reports this tool's chart and excluded paths
+    /// as skipped.
+    fn accepts_entry(&self, entry: &DirEntry) -> bool {
         let is_directory = entry.file_type().is_some_and(|file_type| file_type.is_dir());
         if is_directory && is_this_tools_chart(entry.path()) {
             self.report_skip(Reason::Own, entry.path());
@@ -129,7 +130,7 @@ impl Scope {
             return false;
         }
         // Only a fast path: neither test below could reject the entry, so its paths need not be built.
-        if self.has_no_other_input_or_pattern {
+        if self.is_only_input_without_exclude {
             return true;
         }
         let path = self.directory.descendant(entry.path().to_owned());
@@ -144,16 +145,16 @@ impl Scope {
     }
 
     /// Of the tracked files that the walk has not reached, those that only an ignore file kept from it.
-    fn wanted_among(&self, unvisited: &HashSet<PathBuf>) -> Vec<FilePath> {
-        unvisited
+    fn accepted_among(&self, tracked_unvisited: &HashSet<PathBuf>) -> Vec<FilePath> {
+        tracked_unvisited
             .iter()
             .map(|relative| self.directory.descendant(self.directory.given.join(relative)))
-            .filter(|file| self.is_wanted(&file.real))
+            .filter(|file| self.accepts_tracked_file(&file.real))
             .collect()
     }
 
-    /// Whether the path is a regular file that is not in another input, not excluded, and not in this tool's chart.
-    fn is_wanted(&self, real: &Path) -> bool {
+    /// The test of the second phase. No walk has led to the file, so its parent directories are tested here too.
+    fn accepts_tracked_file(&self, real: &Path) -> bool {
         let is_in_same_input = self.inputs.input_index(real) == self.inputs.input_index(&self.directory.real);
         let mut directories_between =
             real.ancestors().skip(1).take_while(|parent| *parent != self.directory.real);
@@ -164,7 +165,6 @@ impl Scope {
     }
 }
 
-/// The top directory of the Git repository that contains the path.
 pub fn git_root(real: &Path) -> Option<&Path> {
     real.ancestors().find(|directory| directory.join(".git").exists())
 }

@@ -10,7 +10,7 @@ use linode_migrate_core::findings::registry::HELD_BACK;
 
 use super::renderable::Renderable;
 use super::verify_one::Verification;
-use crate::examine::{ExaminedFile, LocatedRemark};
+use crate::outcome::{ExaminedFile, LocatedRemark};
 
 /// A renderable whose edits are yet to be held back.
 struct Pending<'v> {

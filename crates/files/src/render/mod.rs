@@ -5,11 +5,15 @@
 //! verifies that the planned edits change the output only as the conversion should.
 
 mod chart;
+mod chart_files;
+mod file_remark;
 mod held_back;
 mod kustomization;
+mod kustomization_files;
 mod new_remarks;
 mod old_forms;
 mod renderable;
+mod temporary_copy;
 mod tool;
 mod verify_all;
 mod verify_one;
@@ -27,7 +31,6 @@ pub use self::verify_all::verify_and_drop_failed_edits;
 use crate::chart_layout::CHART_FILE;
 use crate::kustomize_disk::Repository;
 
-/// Whether the file is a `Chart.yaml` or a kustomization file, judged by its name.
 pub fn is_root_file(file: &Path) -> bool {
     file.ends_with(CHART_FILE) || overlay::has_kustomization_name(file)
 }

@@ -6,23 +6,19 @@
 //! correct.
 
 use std::cell::LazyCell;
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
 
 use linode_migrate_core::base::Location;
-use linode_migrate_core::documents::kustomize::Disk;
-use linode_migrate_core::documents::{PlacedRemark, Remark, is_rule_silenced_in};
+use linode_migrate_core::documents::{Remark, is_rule_silenced_in};
 use linode_migrate_core::findings::registry::NOT_PROVED;
 use linode_migrate_core::findings::{Finding, Severity};
-use linode_migrate_core::syntax::Lines;
 
-use super::old_forms::FileRemark;
+use super::file_remark::FileRemark;
 use super::renderable::{Renderable, text_of};
 use super::verify_one::Verification;
 use crate::chart_layout::chart_of_template;
-use crate::examine::{ExaminedFile, Goal, LocatedRemark, Outcome};
-use crate::input_file::InputFile;
-use crate::kustomize_disk::Repository;
+use crate::outcome::Goal;
 
 /// What becomes of the edits to a renderable's files.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,9 +42,16 @@ pub fn new_remarks(
     // Report on the output of the files as they will be on disk after this run.
     let old_forms =
         if will_be_written { &verification.old_forms_after } else { &verification.old_forms_before };
-    let reported_rules = ReportedRules::new(reported_remarks, goal, edit_status);
+    let reported_rules = ReportedRules::new(reported_remarks);
+    // Edits that the rendering lacks may well fix its warnings, so then only its errors are reported.
+    let reports_warnings = !has_unapplied_edits(edit_status, goal, reported_remarks);
+    let unreported = old_forms.iter().filter(|old_form| {
+        let finding = &old_form.remark.finding;
+        (finding.is_error() || reports_warnings) && !reported_rules.cover(finding)
+    });
 
-    let mut remarks = unreported_old_forms(renderable, old_forms, &reported_rules);
+    let mut remarks: Vec<_> =
+        without_silenced(renderable, unreported).into_iter().map(as_unfixable_error).collect();
     if let Some(failure) = &verification.failure {
         remarks.push(FileRemark::at_top(&renderable.root_file, failure.clone()));
     }
@@ -58,36 +61,40 @@ pub fn new_remarks(
     remarks
 }
 
-/// The old forms that are neither known nor silenced, as unfixable errors: `convert` cannot fix an old form that only
-/// shows in the output, so the user has to.
-fn unreported_old_forms(
+fn has_unapplied_edits(edit_status: EditStatus, goal: Goal, reported_remarks: &[&Remark]) -> bool {
+    // `check` plans no edits, so there each fixable remark stands for one.
+    let is_check_with_fixes =
+        goal == Goal::ReportOnly && reported_remarks.iter().any(|remark| remark.fixable);
+    edit_status == EditStatus::HeldBack || is_check_with_fixes
+}
+
+/// Leaves out the old forms whose rule a `# linode-migrate/ignore` comment silences. Rendering can drop comments, so
+/// they are looked for in all of the renderable's files.
+fn without_silenced<'o>(
     renderable: &Renderable,
-    old_forms: &[FileRemark],
-    reported_rules: &ReportedRules<'_>,
-) -> Vec<FileRemark> {
-    // A `# linode-migrate/ignore` comment silences a rule. Rendering can drop comments, so look for them in the
-    // renderable's files.
+    old_forms: impl Iterator<Item = &'o FileRemark>,
+) -> Vec<&'o FileRemark> {
     let texts = LazyCell::new(|| renderable.files().filter_map(text_of).collect::<Vec<_>>());
     let mut is_silenced_by_rule: HashMap<&str, bool> = HashMap::new();
-
-    let mut errors = Vec::new();
+    let mut kept = Vec::new();
     for old_form in old_forms {
-        let finding = &old_form.remark.finding;
-        if !reported_rules.should_report(finding) {
-            continue;
-        }
+        let rule = &old_form.remark.finding.rule;
         let is_silenced = *is_silenced_by_rule
-            .entry(finding.rule.as_str())
-            .or_insert_with(|| texts.iter().any(|text| is_rule_silenced_in(text, &finding.rule)));
-        if is_silenced {
-            continue;
+            .entry(rule.as_str())
+            .or_insert_with(|| texts.iter().any(|text| is_rule_silenced_in(text, rule)));
+        if !is_silenced {
+            kept.push(old_form);
         }
-        let mut error = old_form.clone();
-        error.remark.finding = error.remark.finding.with_severity(Severity::Error);
-        error.remark.fixable = false;
-        errors.push(error);
     }
-    errors
+    kept
+}
+
+/// `convert` cannot fix an old form that only shows in the output, so the user has to.
+fn as_unfixable_error(old_form: &FileRemark) -> FileRemark {
+    let mut error = old_form.clone();
+    error.remark.finding = error.remark.finding.with_severity(Severity::Error);
+    error.remark.fixable = false;
+    error
 }
 
 /// The ids of the rules that already have an unfixable finding in the renderable's own files. The user has to act on
@@ -95,39 +102,25 @@ fn unreported_old_forms(
 struct ReportedRules<'r> {
     of_any_severity: HashSet<&'r str>,
     of_errors: HashSet<&'r str>,
-    /// The output was rendered without edits that `convert` would make. Those may fix the warnings, so only errors
-    /// count as new.
-    has_pending_edits: bool,
 }
 
 impl<'r> ReportedRules<'r> {
-    fn new(reported_remarks: &[&'r Remark], goal: Goal, edit_status: EditStatus) -> Self {
+    fn new(reported_remarks: &[&'r Remark]) -> Self {
         let mut of_any_severity = HashSet::new();
         let mut of_errors = HashSet::new();
-        for &remark in reported_remarks {
-            if remark.fixable {
-                continue;
-            }
+        for &remark in reported_remarks.iter().filter(|remark| !remark.fixable) {
             of_any_severity.insert(remark.finding.rule.as_str());
             if remark.finding.is_error() {
                 of_errors.insert(remark.finding.rule.as_str());
             }
         }
-        // `check` plans no edits, so there each fixable remark stands for an edit that is not made.
-        let is_check_with_fixes =
-            goal == Goal::ReportOnly && reported_remarks.iter().any(|remark| remark.fixable);
-        let has_pending_edits = edit_status == EditStatus::HeldBack || is_check_with_fixes;
-        Self { of_any_severity, of_errors, has_pending_edits }
+        Self { of_any_severity, of_errors }
     }
 
-    /// Whether to report a finding from the rendered output. An earlier warning does not suppress an error.
-    fn should_report(&self, finding: &Finding) -> bool {
-        let rule = finding.rule.as_str();
-        if finding.is_error() {
-            !self.of_errors.contains(rule)
-        } else {
-            !self.has_pending_edits && !self.of_any_severity.contains(rule)
-        }
+    /// Whether the finding would be a repeat. A reported warning does not cover an error.
+    fn cover(&self, finding: &Finding) -> bool {
+        let rules = if finding.is_error() { &self.of_errors } else { &self.of_any_severity };
+        rules.contains(finding.rule.as_str())
     }
 }
 
@@ -164,43 +157,4 @@ fn unproved_edit_warnings(verification: &Verification<'_>) -> Vec<FileRemark> {
 fn is_output_template(file: &Path) -> bool {
     let is_partial = file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"_"));
     chart_of_template(file).is_some() && !is_partial
-}
-
-/// Groups the remarks into one outcome for each file.
-pub fn outcomes_of(repository: &Repository<'_, '_>, remarks: Vec<FileRemark>) -> Vec<Outcome> {
-    let mut remarks_by_file: BTreeMap<PathBuf, Vec<PlacedRemark>> = BTreeMap::new();
-    for FileRemark { file, range, remark } in remarks {
-        remarks_by_file.entry(file).or_default().push(PlacedRemark { remark, range });
-    }
-
-    let mut outcomes = Vec::new();
-    for (file, remarks_in_file) in remarks_by_file {
-        let examined = ExaminedFile {
-            remarks: distinct_with_excerpts(&file, remarks_in_file),
-            ..ExaminedFile::default()
-        };
-        let input_file = repository
-            .inputs
-            .input_file_of(&file)
-            .unwrap_or_else(|| InputFile::outside_inputs(repository.name(&file), &file));
-        outcomes.push(Outcome { input_file, result: Ok(examined) });
-    }
-    outcomes
-}
-
-/// Adds an excerpt of the file to each remark, and drops duplicates: several values files can give the same finding.
-fn distinct_with_excerpts(file: &Path, remarks: Vec<PlacedRemark>) -> Vec<LocatedRemark> {
-    let text = text_of(file).unwrap_or_default();
-    let lines = Lines::of(&text);
-    let mut seen_keys = HashSet::new();
-    let mut located_remarks = Vec::new();
-    for PlacedRemark { remark, range } in remarks {
-        // The message is no part of the key, because it names the values files.
-        let Finding { rule, path, fix, .. } = &remark.finding;
-        let is_first = seen_keys.insert((range.start, rule.clone(), path.clone(), fix.clone()));
-        if is_first {
-            located_remarks.push(LocatedRemark { excerpt: lines.excerpt(&range), remark });
-        }
-    }
-    located_remarks
 }

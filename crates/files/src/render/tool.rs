@@ -19,13 +19,13 @@ const UNREACHABLE_PROXY: &str = "http://127.0.0.1:0";
 pub enum Failure {
     NotInstalled,
     /// The reason, worded to go inside a sentence.
-    Because(String),
+    WithReason(String),
 }
 
 /// Runs the command, and returns its standard output.
 pub fn run(mut command: Command, time_limit: Duration) -> Result<String, Failure> {
     let name = command.get_program().display().to_string();
-    let failure = |what: String| Failure::Because(format!("`{name}` {what}"));
+    let failure = |what: String| Failure::WithReason(format!("`{name}` {what}"));
     isolate(&mut command);
     let mut child = match command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn() {
         Ok(child) => child,
@@ -58,10 +58,11 @@ fn isolate(command: &mut Command) {
         .envs([("HTTP_PROXY", UNREACHABLE_PROXY), ("HTTPS_PROXY", UNREACHABLE_PROXY)])
         .envs([("NO_PROXY", ""), ("no_proxy", ""), ("GIT_ALLOW_PROTOCOL", "none")])
         // kubectl's own settings can add flags, such as the one that allows plugins.
-        .envs([("KUBERC", "off"), ("KUBECTL_KUBERC", "false"), ("HELM_NO_PLUGINS", "1"), ("HELM_DEBUG", "")]);
+        .envs([("KUBERC", "off"), ("KUBECTL_KUBERC", "false"), ("HELM_NO_PLUGINS", "1")])
+        // Helm would add debug lines to what it prints.
+        .env("HELM_DEBUG", "");
 }
 
-/// Reads a stream on a thread of its own, until it ends or is past the limit.
 fn read_in_background(stream: Option<impl Read + Send + 'static>) -> Receiver<Vec<u8>> {
     let (sender, receiver) = mpsc::channel();
     thread::spawn(move || {
@@ -77,9 +78,9 @@ fn read_in_background(stream: Option<impl Read + Send + 'static>) -> Receiver<Ve
 /// Extracts a short message from standard error. Skips leading warnings, and hides sensitive values, because the error
 /// can quote a whole object.
 fn short_message(errors: &str) -> String {
-    let label_offset = errors.find("Error: ").or(errors.find("error: "));
-    let start = label_offset.map_or(0, |at| at + "Error: ".len());
-    let paragraph = errors[start..].split("\n\n").next().unwrap_or_default();
+    let labelled = errors.split_once("Error: ").or(errors.split_once("error: "));
+    let after_label = labelled.map_or(errors, |(_warnings, rest)| rest);
+    let paragraph = after_label.split("\n\n").next().unwrap_or_default();
     let hide = |line: &str| {
         sensitive::redacted_excerpt(line, 0..line.len(), &sensitive::sensitive_value_ranges(line))
     };

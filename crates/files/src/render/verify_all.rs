@@ -10,12 +10,13 @@ use linode_migrate_core::findings::registry::UNCHECKED_VALUE;
 use rayon::prelude::*;
 
 use super::chart::HelmOptions;
+use super::file_remark::outcomes_of;
 use super::held_back::{files_to_hold_back, hold_back};
-use super::new_remarks::{EditStatus, new_remarks, outcomes_of};
+use super::new_remarks::{EditStatus, new_remarks};
 use super::renderable::{Edits, Renderable};
 use super::verify_one::{Verification, Verifier};
-use crate::examine::{ExaminedFile, Goal, Outcome};
 use crate::kustomize_disk::Repository;
+use crate::outcome::{ExaminedFile, Goal, Outcome};
 
 /// The files that could be read, by real path.
 type ExaminedFiles<'o> = HashMap<&'o Path, &'o mut ExaminedFile>;
@@ -36,8 +37,8 @@ pub fn verify_and_drop_failed_edits(
         renderables.par_iter().filter_map(|renderable| verifier.verify(renderable)).collect();
 
     let mut examined_files = examined_by_path(outcomes);
-    let causes_by_held_file = files_to_hold_back(&verifications);
-    for (file, failed_renderable) in &causes_by_held_file {
+    let failure_by_dropped_file = files_to_hold_back(&verifications);
+    for (file, failed_renderable) in &failure_by_dropped_file {
         if let Some(examined) = examined_files.get_mut(*file) {
             hold_back(examined, &repository.name(&failed_renderable.root_file));
         }
@@ -45,18 +46,9 @@ pub fn verify_and_drop_failed_edits(
 
     let mut added_remarks = Vec::new();
     for verification in &verifications {
-        update_files_after_rendering(verification, &mut examined_files);
-        let edit_status = if verification.changed_files.is_empty() {
-            EditStatus::NoEdits
-        } else if verification
-            .changed_files
-            .iter()
-            .any(|file| causes_by_held_file.contains_key(file.as_path()))
-        {
-            EditStatus::HeldBack
-        } else {
-            EditStatus::ToBeWritten
-        };
+        mark_written_in_group(verification.renderable, &mut examined_files);
+        drop_findings_that_rendering_settled(verification, &mut examined_files);
+        let edit_status = edit_status(verification, &failure_by_dropped_file);
         let reported_remarks = remarks_in_files_of(verification.renderable, &examined_files);
         added_remarks.extend(new_remarks(verification, edit_status, goal, &reported_remarks));
     }
@@ -83,14 +75,37 @@ fn examined_by_path(outcomes: &mut [Outcome]) -> ExaminedFiles<'_> {
     examined_files
 }
 
-/// Marks the renderable's files to be written as a group, and drops the `unchecked-value` findings of rendered
-/// templates.
-fn update_files_after_rendering(verification: &Verification<'_>, examined_files: &mut ExaminedFiles<'_>) {
-    for file in verification.renderable.files() {
-        let Some(examined) = examined_files.get_mut(file) else { continue };
-        examined.is_written_in_group = true;
-        // `unchecked-value` says that a value is known only after rendering. That value has now been checked.
-        if verification.rendered_templates.contains(file) {
+fn edit_status(
+    verification: &Verification<'_>,
+    failure_by_dropped_file: &HashMap<&Path, &Renderable>,
+) -> EditStatus {
+    let changed_files = &verification.changed_files;
+    if changed_files.is_empty() {
+        EditStatus::NoEdits
+    } else if changed_files.iter().any(|file| failure_by_dropped_file.contains_key(file.as_path())) {
+        EditStatus::HeldBack
+    } else {
+        EditStatus::ToBeWritten
+    }
+}
+
+/// Has the renderable's files written together, so that it does not end up half converted.
+fn mark_written_in_group(renderable: &Renderable, examined_files: &mut ExaminedFiles<'_>) {
+    for file in renderable.files() {
+        if let Some(examined) = examined_files.get_mut(file) {
+            examined.is_written_in_group = true;
+        }
+    }
+}
+
+/// An `unchecked-value` finding says that a value is known only after rendering. In a template that has produced
+/// output, that value has now been checked.
+fn drop_findings_that_rendering_settled(
+    verification: &Verification<'_>,
+    examined_files: &mut ExaminedFiles<'_>,
+) {
+    for template in &verification.rendered_templates {
+        if let Some(examined) = examined_files.get_mut(template.as_path()) {
             examined.remarks.retain(|located| located.remark.finding.rule != UNCHECKED_VALUE.id);
         }
     }

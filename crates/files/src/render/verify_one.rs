@@ -15,9 +15,11 @@ use linode_migrate_core::documents::proof;
 use linode_migrate_core::findings::Finding;
 use linode_migrate_core::findings::registry::{NOT_RENDERED, RENDERS_DIFFERENTLY};
 use rayon::prelude::*;
+use serde_json::Value;
 
 use super::chart::HelmOptions;
-use super::old_forms::{FileRemark, OldFormFinder};
+use super::file_remark::FileRemark;
+use super::old_forms::OldFormFinder;
 use super::renderable::{Edits, RenderRequest, Renderable, RenderedDocument, ValuesSet, objects_in, text_of};
 use crate::kustomize_disk::Repository;
 
@@ -66,7 +68,7 @@ pub struct Verifier<'p, 'a> {
 }
 
 impl Verifier<'_, '_> {
-    /// Runs the steps above. None if the renderable needs no rendering.
+    /// None if the renderable needs no rendering.
     pub fn verify<'s>(&self, renderable: &'s Renderable) -> Option<Verification<'s>> {
         let changed_files = self.changed_files_of(renderable);
         if changed_files.is_empty() && !self.is_checked_without_edits(renderable) {
@@ -75,15 +77,15 @@ impl Verifier<'_, '_> {
         let mut verification = Verification::new(renderable, changed_files);
         let mut finder = OldFormFinder::new(self.repository, renderable);
         for UneditedOutput { values_set, documents } in self.render_unedited(renderable) {
-            match documents {
-                Ok(before) => self.check_values_set(&values_set, &before, &mut finder, &mut verification),
-                Err(reason) => self.record_not_rendered(&values_set, &reason, &mut verification),
+            let checked = documents
+                .and_then(|before| self.run_steps(&values_set, &before, &mut finder, &mut verification));
+            if let Err(reason) = checked {
+                self.record_not_rendered(&values_set, &reason, &mut verification);
             }
         }
         Some(verification)
     }
 
-    /// The files with an edit among the renderable's own files and, for a chart, the `--values` files.
     fn changed_files_of(&self, renderable: &Renderable) -> HashSet<PathBuf> {
         let values_files: &[PathBuf] = if renderable.is_helm_chart() { &self.helm.values } else { &[] };
         let files = renderable.files().chain(values_files.iter().map(PathBuf::as_path));
@@ -98,7 +100,6 @@ impl Verifier<'_, '_> {
             && renderable.mentions_pack_kinds(self.repository.context.pack)
     }
 
-    /// Renders with each set of values files, without the edits, in parallel.
     fn render_unedited(&self, renderable: &Renderable) -> Vec<UneditedOutput> {
         let mut outputs: Vec<_> = renderable
             .values_sets(&self.helm.values)
@@ -131,39 +132,75 @@ impl Verifier<'_, '_> {
         })
     }
 
-    /// Records in `verification` the old forms in `before`, the unedited output for one set of values files. Then
-    /// verifies the edits.
-    fn check_values_set(
+    /// Runs the steps for one set of values files, whose output without the edits is `before`. Fails only if `before`
+    /// cannot be parsed. A problem with the edits goes into `verification.failure`.
+    fn run_steps(
         &self,
         values_set: &ValuesSet,
         before: &[RenderedDocument],
         finder: &mut OldFormFinder<'_, '_>,
         verification: &mut Verification<'_>,
-    ) {
-        match finder.find(values_set, before) {
-            Ok(old_forms) => verification.old_forms_before.extend(old_forms),
-            Err(reason) => {
-                self.record_not_rendered(values_set, &reason, verification);
-                return;
-            }
-        }
+    ) -> Result<(), String> {
+        // Step 1.
+        verification.old_forms_before.extend(finder.find(values_set, before)?);
         verification
             .rendered_templates
             .extend(before.iter().filter_map(|document| document.template.clone()));
 
-        // Skip the verification if there are no edits, or if an earlier set of values files has failed.
-        if verification.changed_files.is_empty() || verification.failure.is_some() {
-            return;
+        let has_failed_already = verification.failure.is_some();
+        if verification.changed_files.is_empty() || has_failed_already {
+            return Ok(());
         }
-        match self.verify_edits(verification.renderable, values_set, before, finder) {
-            Ok(remaining_old_forms) => verification.old_forms_after.extend(remaining_old_forms),
-            Err(fault) => {
-                let with_values = values_set.message_suffix(self.repository);
-                let message = format!("The conversion would change what this renders{with_values}. {fault}");
-                let fix = "Nothing in it is changed. Settle what is named by hand, and run again.";
-                verification.failure = Some(RENDERS_DIFFERENTLY.finding(Location::default(), message, fix));
-            }
+        // Steps 2 and 3.
+        let remaining = self
+            .render_edited_and_compare(verification.renderable, values_set, before)
+            .and_then(|after| finder.find(values_set, &after).map_err(|reason| fault_sentence(&reason)));
+        match remaining {
+            Ok(old_forms) => verification.old_forms_after.extend(old_forms),
+            Err(fault) => verification.failure = Some(self.renders_differently(values_set, &fault)),
         }
+        Ok(())
+    }
+
+    /// Returns the output with the edits, or a sentence that says what is wrong with it.
+    fn render_edited_and_compare(
+        &self,
+        renderable: &Renderable,
+        values_set: &ValuesSet,
+        before: &[RenderedDocument],
+    ) -> Result<Vec<RenderedDocument>, String> {
+        let as_fault = |reason: String| fault_sentence(&reason);
+        let after = self.render(renderable, values_set, self.edits).map_err(as_fault)?;
+        let objects_before = objects_in(before).map_err(as_fault)?;
+        let objects_after = objects_in(&after).map_err(as_fault)?;
+        // A chart can render random values, such as a password. So `first_wrong_value` takes a second rendering without
+        // the edits, and ignores the values that differ between the two.
+        let first_fault = |objects_before_again: &[Value]| {
+            proof::first_wrong_value(
+                self.repository.context,
+                &objects_before,
+                objects_before_again,
+                &objects_after,
+            )
+        };
+
+        // To save running the tool again, first compare as if nothing were random.
+        if first_fault(&objects_before).is_none() {
+            return Ok(after);
+        }
+        let before_again = self.render(renderable, values_set, &Edits::new()).map_err(as_fault)?;
+        let objects_before_again = objects_in(&before_again).map_err(as_fault)?;
+        match first_fault(&objects_before_again) {
+            None => Ok(after),
+            Some(fault) => Err(fault),
+        }
+    }
+
+    fn renders_differently(&self, values_set: &ValuesSet, fault: &str) -> Finding {
+        let with_values = values_set.message_suffix(self.repository);
+        let message = format!("The conversion would change what this renders{with_values}. {fault}");
+        let fix = "Nothing in it is changed. Settle what is named by hand, and run again.";
+        RENDERS_DIFFERENTLY.finding(Location::default(), message, fix)
     }
 
     /// Records that rendering with `values_set` has failed. That is a failure, unless the user has accepted it, or
@@ -184,35 +221,9 @@ impl Verifier<'_, '_> {
             verification.failure = Some(NOT_RENDERED.finding(Location::default(), message, fix));
         }
     }
+}
 
-    /// Renders with the edits, and compares with `before`. Returns the old forms that remain, or what is wrong.
-    fn verify_edits(
-        &self,
-        renderable: &Renderable,
-        values_set: &ValuesSet,
-        before: &[RenderedDocument],
-        finder: &mut OldFormFinder<'_, '_>,
-    ) -> Result<Vec<FileRemark>, String> {
-        let context = self.repository.context;
-        let as_fault = |reason: String| format!("Afterwards {reason}.");
-        let after = self.render(renderable, values_set, self.edits).map_err(as_fault)?;
-        let objects_before = objects_in(before).map_err(as_fault)?;
-        let objects_after = objects_in(&after).map_err(as_fault)?;
-
-        // A chart can render random values, such as a password. `first_wrong_value` therefore takes two renderings
-        // without the edits, and ignores the values that differ between those. To save running the tool again, first
-        // pass the same rendering twice, which ignores nothing. Only if that finds a fault is a real second one needed.
-        let strict_fault =
-            proof::first_wrong_value(context, &objects_before, &objects_before, &objects_after);
-        if strict_fault.is_some() {
-            let before_again = self.render(renderable, values_set, &Edits::new()).map_err(as_fault)?;
-            let objects_before_again = objects_in(&before_again).map_err(as_fault)?;
-            if let Some(fault) =
-                proof::first_wrong_value(context, &objects_before, &objects_before_again, &objects_after)
-            {
-                return Err(fault);
-            }
-        }
-        finder.find(values_set, &after).map_err(as_fault)
-    }
+/// Turns a clause, such as "its output cannot be read", into a sentence about the edited files.
+fn fault_sentence(reason: &str) -> String {
+    format!("Afterwards {reason}.")
 }

@@ -43,7 +43,6 @@ fn command(Item { severity, rule, message, file, position }: &Item<'_>) -> Strin
     )
 }
 
-/// Escapes a workflow command's message.
 fn escape_message(text: &str) -> String {
     one_line(&text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A"))
 }

@@ -12,7 +12,7 @@ use linode_migrate_core::documents::Remark;
 use linode_migrate_core::findings::{Finding, Severity};
 use linode_migrate_core::syntax::{Excerpt, Position, Unreadable};
 
-use super::examine::{LocatedRemark, Outcome};
+use super::outcome::{LocatedRemark, Outcome};
 use super::pipeline::ExaminedInputs;
 use super::skipped::Skipped;
 
@@ -37,7 +37,6 @@ pub struct Report {
     unreadable: Vec<UnreadableFile>,
 }
 
-/// A finding, with the name of its file and the line that it is about.
 struct FileFinding {
     file: String,
     remark: Remark,

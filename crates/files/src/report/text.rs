@@ -9,14 +9,12 @@ use rayon::prelude::*;
 use super::{FileFinding, Report, UnreadableFile, count};
 use crate::skipped::{Reason, Tally};
 
-/// One line for each finding, each unreadable file, and each reason for skipping.
 pub fn brief(report: &Report) -> String {
     let mut text: String = report.findings.iter().map(finding_line).collect();
     text.extend(unreadable_and_skipped_lines(report));
     text
 }
 
-/// Each finding with its line of the file, then what was unreadable or skipped, and then a summary.
 pub fn with_excerpts(report: &Report, colour: bool) -> String {
     let mut text: String =
         report.findings.par_iter().map(|finding| snippet(finding, colour) + "\n\n").collect();

@@ -49,7 +49,8 @@ impl PackOptions {
         self.pack.is_some() || self.pack_text.is_some() || !self.pack_piece.is_empty()
     }
 
-    /// The pack without the user's decisions, and its YAML text.
+    /// The pack without the user's decisions, and its YAML text. Without any option, that is the default pack.
+    /// `Connection::connect` may then replace it with the installed chart's.
     pub fn load_without_decisions(&self) -> anyhow::Result<(Pack, String)> {
         let name_or_file = self.pack.as_deref().unwrap_or(DEFAULT_PACK.name);
         let (origin, text) = if let Some(text) = &self.pack_text {
