@@ -13,7 +13,7 @@ use super::text::escaped_scalar;
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-/// Identifies a cluster-scoped object, as managed resources and composites are. It serializes as an object reference,
+/// An object's type and name, without a namespace even if the object has one. It serializes as an object reference,
 /// and messages show it as `Bucket "logs"`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]

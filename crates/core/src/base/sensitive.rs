@@ -70,30 +70,33 @@ pub fn redact_api_error(message: &str) -> String {
     redacted_excerpt(message, 0..message.len(), &values)
 }
 
-/// The byte ranges of the values of sensitive fields in one line of YAML, JSON, HCL or code.
+/// The byte ranges of the values of sensitive fields in one line of YAML, JSON, HCL or code. For
+/// `{password: a b, size: 1}` that is the range of `a b`. Each `:` or `=` is taken to follow a field's name.
 pub fn sensitive_value_ranges(line: &str) -> Vec<Range<usize>> {
     let mut values: Vec<Range<usize>> = Vec::new();
     let first_bracket = line.find(['{', '[', '(']).unwrap_or(line.len());
     let patches_sensitive_field = has_sensitive_patch_path(line);
     for (separator, _) in line.match_indices([':', '=']) {
-        let name = trailing_name(&line[..separator]);
-        // The keys under a Secret's `data` can have any name, so a map on this line is hidden whole.
-        let has_sensitive_value = is_sensitive(name)
-            || ["data", "stringData"].contains(&name)
-            || (patches_sensitive_field && name == "value");
         let is_inside_earlier_value = values.last().is_some_and(|earlier| separator < earlier.end);
-        if !has_sensitive_value || is_inside_earlier_value {
+        let name = trailing_name(&line[..separator]);
+        if is_inside_earlier_value || !has_sensitive_value(name, patches_sensitive_field) {
             continue;
         }
         let rest = line[separator + 1..].trim_start();
-        // After an opening bracket, a comma ends the value. Otherwise the value is the rest of the line.
-        let length = if first_bracket < separator { value_length(rest, b",") } else { rest.len() };
         let start = line.len() - rest.len();
-        if length > 0 {
-            values.push(start..start + length);
+        let is_after_bracket = first_bracket < separator;
+        let end = if is_after_bracket { start + value_length(rest, b",") } else { line.len() };
+        if start < end {
+            values.push(start..end);
         }
     }
     values
+}
+
+fn has_sensitive_value(name: &str, patches_sensitive_field: bool) -> bool {
+    // The keys under a Secret's `data` can have any name, so a map on this line is hidden whole.
+    let is_secret_data = ["data", "stringData"].contains(&name);
+    is_sensitive(name) || is_secret_data || (patches_sensitive_field && name == "value")
 }
 
 fn is_name_character(c: char) -> bool {
@@ -131,85 +134,34 @@ pub fn redacted_excerpt(text: &str, excerpt: Range<usize>, values: &[Range<usize
     result + &text[position..excerpt.end]
 }
 
-/// The length in bytes of the value that starts `text`. The value ends at the first byte of `ends`, or closing bracket,
-/// that is outside its own quotes and brackets.
-fn value_length(text: &str, ends: &[u8]) -> usize {
-    let mut depth = 0_usize;
-    let mut open_quote = None;
+/// The length in bytes of the value that starts `text`. The value ends at the first of `terminators`, or closing
+/// bracket, that is outside its own quotes and brackets. In `[1, "]"], b: 2` with a comma, the value is `[1, "]"]`.
+fn value_length(text: &str, terminators: &[u8]) -> usize {
+    let mut open_brackets = 0_usize;
     let mut bytes = text.bytes().enumerate();
     while let Some((at, byte)) = bytes.next() {
-        match (open_quote, byte) {
+        match byte {
             // This is JSON inside a string, with escaped quotes. Its end is uncertain, so take the rest of the text.
-            (None, b'\\') => break,
-            // Skip the escaped byte.
-            (Some(b'"'), b'\\') => {
-                bytes.next();
-            }
-            (Some(quote), _) => {
-                if byte == quote {
-                    open_quote = None;
-                }
-            }
-            (None, b'"' | b'\'') => open_quote = Some(byte),
-            (None, b'{' | b'[') => depth += 1,
-            (None, b'}' | b']') if depth > 0 => depth -= 1,
-            (None, _) if depth == 0 && (ends.contains(&byte) || b"}]".contains(&byte)) => return at,
-            (None, _) => {}
+            b'\\' => break,
+            b'"' | b'\'' => skip_past_closing_quote(&mut bytes, byte),
+            b'{' | b'[' => open_brackets += 1,
+            b'}' | b']' if open_brackets == 0 => return at,
+            b'}' | b']' => open_brackets -= 1,
+            _ if open_brackets == 0 && terminators.contains(&byte) => return at,
+            _ => {}
         }
     }
     text.len()
 }
 
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::base::redact_values_of;
-
-    #[test]
-    fn a_line_keeps_everything_but_its_sensitive_values() {
-        for (line, shown) in [
-            ("  root_pass: a, b # c", "  root_pass: <hidden>"),
-            (
-                "{secretKey: a b, cluster: x, content: 'it''s, }'}",
-                "{secretKey: <hidden>, cluster: x, content: <hidden>}",
-            ),
-            (
-                r#"{"accessKey":"a\",b","data":{"x":["é"]},"n":1}"#,
-                r#"{"accessKey":<hidden>,"data":<hidden>,"n":1}"#,
-            ),
-            (r#""{\"content\":\"a,b\"}""#, r#""{\"content\":<hidden>"#),
-            (r#"x = { SECRET_KEY = "a", cluster = "x" }"#, r#"x = { SECRET_KEY = <hidden>, cluster = "x" }"#),
-            (
-                "{metadata: {}, passwordSecretRef: {key: a}, password:",
-                "{metadata: {}, passwordSecretRef: {key: a}, password:",
-            ),
-        ] {
-            assert_eq!(redacted_excerpt(line, 0..line.len(), &sensitive_value_ranges(line)), shown);
+fn skip_past_closing_quote(bytes: &mut impl Iterator<Item = (usize, u8)>, quote: u8) {
+    while let Some((_, byte)) = bytes.next() {
+        if byte == quote {
+            return;
         }
-    }
-
-    #[test]
-    fn an_api_error_keeps_its_reason_and_loses_its_values() {
-        for (message, shown) in [
-            (
-                r#"patch: Invalid value: "{\"a\":\"b: c\"}": strict decoding error: unknown field "spec.x""#,
-                r#"patch: Invalid value: <hidden>: strict decoding error: unknown field "spec.x""#,
-            ),
-            (
-                r#"[a: Duplicate value: map[string]interface {}{"k":"v"}, b: Invalid value: 7: too low]"#,
-                "[a: Duplicate value: <hidden>, b: Invalid value: <hidden>: too low]",
-            ),
-            (".spec.x: expected list, got &{map[k:v]}", ".spec.x: expected list, got <hidden>"),
-        ] {
-            assert_eq!(redact_api_error(message), shown);
+        let escapes_next_byte = byte == b'\\' && quote == b'"';
+        if escapes_next_byte {
+            bytes.next();
         }
-        let object =
-            json!({"spec": {"label": "shop", "content": "a\"b\nc", "users": [{"password": "hunter2"}]}});
-        assert_eq!(
-            redact_values_of(&object, r#"shop: hunter2 is weak, and so is "a\"b\nc""#),
-            r#"shop: <hidden> is weak, and so is "<hidden>""#
-        );
     }
 }

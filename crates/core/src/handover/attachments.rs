@@ -9,13 +9,21 @@ use crate::base::{Object, Owner, Write, non_empty_text, text};
 /// A store's Secret has no owner reference, and is writable only by the UID in this label.
 const STORE_OWNER_LABEL: &str = "secret.crossplane.io/owner-uid";
 
-/// The next step that moves a Secret or a Usage to the successor. None once all have moved. `co_owner` stays an owner
-/// of the Secret, so that the Secret survives the deletion of either object.
+/// Which of the two objects own the connection Secret once the successor is its controller.
+#[derive(Clone, Copy, PartialEq)]
+pub enum SecretOwners {
+    /// The Secret survives the deletion of either object.
+    Both,
+    SuccessorOnly,
+}
+
+/// The next step that moves a Secret or a Usage to the successor. None once all have moved.
 pub fn move_attachments_to_successor(
     world: &HandoverInput<'_>,
     successor: &Value,
-    co_owner: Option<&Value>,
+    owners: SecretOwners,
 ) -> Option<Step> {
+    let co_owner = (owners == SecretOwners::Both).then_some(world.old);
     move_secrets_to(world, successor, co_owner)
         .or_else(|| move_published_secret(world, world.old, successor))
         .or_else(|| usages::move_to_successor(world))
@@ -23,8 +31,7 @@ pub fn move_attachments_to_successor(
 
 /// The next step that moves a Secret or a Usage back to the old object. None once all have moved.
 pub fn move_attachments_to_old(world: &HandoverInput<'_>) -> Option<Step> {
-    let co_owner = None;
-    if let Some(step) = move_secrets_to(world, world.old, co_owner) {
+    if let Some(step) = move_secrets_to_old(world) {
         return Some(step);
     }
     if let Some(successor) = world.successor
@@ -33,6 +40,11 @@ pub fn move_attachments_to_old(world: &HandoverInput<'_>) -> Option<Step> {
         return Some(step);
     }
     usages::move_to_old(world)
+}
+
+pub fn move_secrets_to_old(world: &HandoverInput<'_>) -> Option<Step> {
+    let co_owner = None;
+    move_secrets_to(world, world.old, co_owner)
 }
 
 /// The connection Secret's namespace and name.
@@ -66,11 +78,7 @@ pub fn foreign_controller<'a>(world: &HandoverInput<'a>) -> Option<Owner<'a>> {
 
 /// Makes `controller` the controller of each Secret that either object owns. A Secret with no owner is left alone: a
 /// spec can name any Secret, and the garbage collector would delete that Secret together with its new owner.
-pub fn move_secrets_to(
-    world: &HandoverInput<'_>,
-    controller: &Value,
-    co_owner: Option<&Value>,
-) -> Option<Step> {
+fn move_secrets_to(world: &HandoverInput<'_>, controller: &Value, co_owner: Option<&Value>) -> Option<Step> {
     let secrets = world.secret.into_iter().chain(world.earlier_secrets);
     secrets
         .filter(|secret| is_ours_to_move(world, secret))

@@ -1,9 +1,5 @@
 //! Lists what applying a manifest would change in the request that the provider sends for a live resource. It walks
-//! three trees in parallel, all converted to the new kind:
-//!
-//! - `wanted`: the manifest.
-//! - `live`: the spec that is stored in the cluster.
-//! - `observed`: `status.atProvider`, which is what the cloud has.
+//! three trees in parallel, all converted to the new kind: see `Values`.
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -35,14 +31,19 @@ pub struct Difference {
 pub fn differences(pack: &Pack, manifest: &Value, stored_objects: &[&Value]) -> Vec<Difference> {
     let Some(&live_object) = stored_objects.first() else { return Vec::new() };
     let converted = convert_part(pack, live_object, &[]).object;
-    // All three trees get the same layout, so that one location finds a field in each.
     let wanted = request_as_object(pack, manifest);
-    let live = with_defaults(request_as_object(pack, live_object));
+    let stored = with_defaults(request_as_object(pack, live_object));
+    // Put the observations under `spec.forProvider` too, so that one location finds a field in each tree.
     let observed =
         json!({"spec": {"forProvider": Section::AtProvider.path().location_before_list().get(&converted)}});
-    let mut comparison =
-        Comparison { pack, stored_objects, live_object, converted: &converted, differences: Vec::new() };
-    comparison.compare(&Location::default(), &wanted, &live, &observed);
+    let mut comparison = Comparison {
+        stored_objects,
+        live_object,
+        succession: pack.kind_of(&converted).and_then(|kind| pack.succession_to(kind)),
+        differences: Vec::new(),
+    };
+    comparison
+        .compare(&Location::default(), Values { wanted: &wanted, stored: &stored, observed: &observed });
     comparison.differences
 }
 
@@ -59,47 +60,57 @@ fn request_as_object(pack: &Pack, object: &Value) -> Value {
     request
 }
 
+/// One field's value in each of the three trees. Null where a tree lacks the field.
+#[derive(Clone, Copy)]
+struct Values<'v> {
+    /// In the manifest.
+    wanted: &'v Value,
+    /// In the spec that is stored in the cluster.
+    stored: &'v Value,
+    /// In `status.atProvider`, which is what the cloud has.
+    observed: &'v Value,
+}
+
+impl<'v> Values<'v> {
+    fn map(self, change: impl Fn(&'v Value) -> &'v Value) -> Self {
+        Self { wanted: change(self.wanted), stored: change(self.stored), observed: change(self.observed) }
+    }
+
+    /// The value that is in effect: if the spec has none, the provider keeps the observed one.
+    fn current(self) -> &'v Value {
+        if self.stored.is_null() { self.observed } else { self.stored }
+    }
+}
+
 struct Comparison<'c> {
-    pack: &'c Pack,
     stored_objects: &'c [&'c Value],
     /// The object that manages the resource, which is the first of `stored_objects`.
     live_object: &'c Value,
-    /// `live_object`, converted to the new kind.
-    converted: &'c Value,
+    /// The migration rules for the live object's kind, if that kind replaces an old one.
+    succession: Option<Succession<'c>>,
     differences: Vec<Difference>,
 }
 
 impl Comparison<'_> {
     /// Compares the values at `at` recursively, and records each difference.
-    fn compare(&mut self, at: &Location, wanted: &Value, live: &Value, observed: &Value) {
-        // A list of one object stands for that object.
-        let wanted = without_list_of_one(wanted);
-        let live = without_list_of_one(live);
-        let observed = without_list_of_one(observed);
-        // If the spec has no value, the provider keeps the observed one.
-        let current = if live.is_null() { observed } else { live };
-        // Always descend into the root, `spec`, `metadata` and the annotations, even if the manifest lacks them. The
-        // first three are the only paths shorter than `spec.forProvider`.
-        let is_section = at.parts().len() < Section::ForProvider.path().segments().len()
-            || *at == Location::from_keys(&["metadata", "annotations"]);
-        match (wanted, current) {
-            (Value::Object(_), Value::Object(_)) => self.compare_members(at, wanted, live, observed),
-            (Value::Object(_) | Value::Null, _) if is_section => {
-                self.compare_members(at, wanted, live, observed);
-            }
-            (Value::Array(entries), Value::Array(others))
-                if entries.len() == others.len() && entries.iter().all(Value::is_object) =>
+    fn compare(&mut self, at: &Location, values: Values<'_>) {
+        // `[{a: 1}]` counts as `{a: 1}`.
+        let values = values.map(without_list_of_one);
+        match (values.wanted, values.current()) {
+            (Value::Object(_), Value::Object(_)) => self.compare_members(at, values),
+            (Value::Object(_) | Value::Null, _) if is_always_entered(at) => self.compare_members(at, values),
+            (Value::Array(wanted), Value::Array(current))
+                if wanted.len() == current.len() && wanted.iter().all(Value::is_object) =>
             {
-                for (index, entry) in entries.iter().enumerate() {
-                    self.compare(&at.index(index), entry, &live[index], &observed[index]);
+                for index in 0..wanted.len() {
+                    self.compare(&at.index(index), values.map(|list| &list[index]));
                 }
             }
-            // The manifest lacks the field.
-            (Value::Null, _) => self.compare_omitted(at, live),
-            _ => {
+            (Value::Null, _) => self.compare_omitted(at, values.stored),
+            (wanted, current) => {
                 // Asking for the value that the resource has already changes nothing, whatever the stored spec says.
-                let is_unchanged =
-                    is_equivalent(Some(wanted), Some(current)) || is_equivalent(Some(wanted), Some(observed));
+                let is_unchanged = is_equivalent(Some(wanted), Some(current))
+                    || is_equivalent(Some(wanted), Some(values.observed));
                 if !is_unchanged {
                     self.add(at, current, wanted);
                 }
@@ -107,65 +118,59 @@ impl Comparison<'_> {
         }
     }
 
-    /// Compares each member of `wanted`, and then each member that only `live` has.
-    fn compare_members(&mut self, at: &Location, wanted: &Value, live: &Value, observed: &Value) {
-        let wanted_keys = wanted.as_object().into_iter().flat_map(Map::keys);
-        let live_keys = live.as_object().into_iter().flat_map(Map::keys);
-        let keys_only_in_live = live_keys.filter(|key| wanted.get(key.as_str()).is_none());
-        for key in wanted_keys.chain(keys_only_in_live) {
-            self.compare(&at.key(key), &wanted[key], &live[key], &observed[key]);
+    /// Compares each member that the manifest has, and then each member that only the stored spec has.
+    fn compare_members(&mut self, at: &Location, values: Values<'_>) {
+        let wanted_keys = values.wanted.as_object().into_iter().flat_map(Map::keys);
+        let stored_keys = values.stored.as_object().into_iter().flat_map(Map::keys);
+        let omitted_keys = stored_keys.filter(|key| values.wanted.get(key.as_str()).is_none());
+        for key in wanted_keys.chain(omitted_keys) {
+            self.compare(&at.key(key), values.map(|object| &object[key]));
         }
     }
 
-    /// Records a difference if omitting the field from the manifest resets it to a default other than its live value.
-    fn compare_omitted(&mut self, at: &Location, live: &Value) {
-        if live.is_null() || !self.is_reset_without(at) {
+    /// Records a difference if omitting the field from the manifest resets it to a default other than `stored`.
+    fn compare_omitted(&mut self, at: &Location, stored: &Value) {
+        if stored.is_null() || !self.is_reset_when_omitted(at) {
             return;
         }
         let default = self.default_at(at);
-        if default != *live {
-            self.add(at, live, &default);
+        if default != *stored {
+            self.add(at, stored, &default);
         }
     }
 
-    /// Whether the field is reset when the manifest omits it. A tool removes only the fields that it set earlier, and
-    /// the provider keeps the values of some removed settings.
-    fn is_reset_without(&self, at: &Location) -> bool {
-        let field = at.pattern().before_list();
-        if let Some(setting) = field.below(&Section::ForProvider.path())
-            && let Some(succession) = self.succession()
+    fn is_reset_when_omitted(&self, at: &Location) -> bool {
+        let path = at.pattern();
+        if let Some(setting) = path.before_list().below(&Section::ForProvider.path())
+            && let Some(succession) = self.succession
         {
-            // The provider sends a nested block whole, with a zero value for each missing member.
-            if setting.segments().len() > 1 {
+            // The provider sends a block such as `updates` whole, with a zero value for each missing member.
+            let is_member_of_block = setting.segments().len() > 1;
+            if is_member_of_block {
                 return true;
             }
-            // The migration rules list the settings whose live value the provider keeps.
             if succession.replace.keeps_live_value(setting.leaf()) {
                 return false;
             }
         }
-        // The provider fills in what a list's entry lacks.
-        if at.pattern().crosses_list() {
-            return false;
-        }
-        // The tool removes the field only if its earlier manifest had it. That manifest shows in the `managedFields` or
-        // the last-applied annotation of either object, or is recorded in `Link`, our annotation.
-        if self.stored_objects.iter().any(|holder| is_set_by_source(holder, &field)) {
+        // The provider fills in what a list's entry lacks. Any other field goes only if a delivery tool removes it.
+        !path.crosses_list() && self.was_in_earlier_manifest(at)
+    }
+
+    /// A delivery tool removes a field only if its earlier manifest had it. That manifest shows in the `managedFields`
+    /// or the last-applied annotation of either object, or is recorded in `Link`, our annotation.
+    fn was_in_earlier_manifest(&self, at: &Location) -> bool {
+        let path = at.pattern();
+        if self.stored_objects.iter().any(|object| is_set_by_source(object, &path)) {
             return true;
         }
         let Ok(Some(link)) = Link::on(self.live_object) else { return false };
         link.manifests.iter().any(|manifest| manifest.has_field(at))
     }
 
-    /// The change of kind that leads to the live object's kind, if the pack has one.
-    fn succession(&self) -> Option<Succession<'_>> {
-        let kind = self.pack.kind_of(self.converted)?;
-        self.pack.succession_to(kind)
-    }
-
     /// The value that the field gets when nothing sets it. Null if it has no default.
     fn default_at(&self, at: &Location) -> Value {
-        let default_settings = self.succession().map(|succession| &succession.replace.defaults);
+        let default_settings = self.succession.map(|succession| &succession.replace.defaults);
         let defaults = with_defaults(json!({"spec": {"forProvider": default_settings}}));
         at.get(&defaults).cloned().unwrap_or_default()
     }
@@ -177,6 +182,12 @@ impl Comparison<'_> {
             source: redacted(at, wanted),
         });
     }
+}
+
+/// Whether `at` is the root, `spec`, `metadata` or the annotations. Their members are compared one by one even if the
+/// manifest lacks the whole map.
+fn is_always_entered(at: &Location) -> bool {
+    at.parts().len() <= 1 || *at == Location::from_keys(&["metadata", "annotations"])
 }
 
 /// The value of the field at `at`, with whatever is sensitive hidden.

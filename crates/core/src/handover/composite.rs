@@ -46,18 +46,21 @@ pub struct Fault {
 
 /// What the composite's reference should be.
 struct Expected<'a> {
-    /// The kind that the Composition has under the old object's logical name.
-    composes: Composes,
+    /// The kind that the Composition has under the old object's logical name. `Either` means that it is unknown.
+    composed_kind: Composes,
     /// The successor, if the handover is complete and the successor manages the live resource.
     active_successor: Option<&'a Value>,
     /// The object that the composite should refer to.
     target: &'a Value,
+    /// In `Resources` mode (no function pipeline), Crossplane stops reconciling a composite whose reference has another
+    /// kind than its template.
+    must_have_exact_kind: bool,
 }
 
 impl Expected<'_> {
     /// Whether the Composition has the new kind already, while the handover is still to be done.
     fn awaits_handover(&self) -> bool {
-        self.composes == Composes::New && self.active_successor.is_none()
+        self.composed_kind == Composes::New && self.active_successor.is_none()
     }
 }
 
@@ -65,40 +68,43 @@ impl ComposedObject<'_> {
     /// Finds the first of three faults: a reference to an unserved kind, a reference with the wrong one of the two
     /// kinds, or no reference to this resource at all.
     pub fn fault(&self) -> Option<Fault> {
-        let is_alias = is_handed_over(self.old);
-        let active_successor =
-            if is_alias { self.successor.filter(|successor| is_active_successor(successor)) } else { None };
-        let has_lost_successor = is_alias && active_successor.is_none();
-        if self.composite.is_deleting() || self.old.is_deleting() || has_lost_successor {
+        if self.composite.is_deleting() || self.old.is_deleting() {
             return None;
         }
-        let composition = self.revision.map(|revision| Composition::read(self.succession, revision));
-        let composes = match &composition {
-            Some(composition) => composition.composes(self.old.logical_name()),
-            // Without the revision, the kind is unknown.
-            None => Composes::Either,
-        };
-        // The reference should name the object that manages the resource, unless the Composition still has the old
-        // kind.
-        let target = if composes == Composes::Old { self.old } else { active_successor.unwrap_or(self.old) };
-        let expected = Expected { composes, active_successor, target };
-
+        let expected = self.expected_reference()?;
         if let Some(index) = self.unserved_reference_index {
             return Some(self.unserved_kind_fault(index, &expected));
         }
-        // In `Resources` mode (no function pipeline), Crossplane stops reconciling a composite whose reference has
-        // another kind than its template.
-        let is_resources_mode = composition.is_some_and(|composition| composition.resources_mode);
-        if is_resources_mode
-            && !self.refers_to(target)
+        if expected.must_have_exact_kind
+            && !self.refers_to(expected.target)
             && let Some(index) = self.index_of_reference_by_name()
         {
             return self.wrong_kind_fault(index, &expected);
         }
-        if self.refers_to(self.old) || active_successor.is_some_and(|successor| self.refers_to(successor)) {
-            return None;
-        }
-        Some(self.missing_reference_fault(&expected))
+        let refers_to_either_object = self.refers_to(self.old)
+            || expected.active_successor.is_some_and(|successor| self.refers_to(successor));
+        if refers_to_either_object { None } else { Some(self.missing_reference_fault(&expected)) }
+    }
+
+    /// None if the old object is an alias with no active successor, so that there is nothing to refer to.
+    fn expected_reference(&self) -> Option<Expected<'_>> {
+        let active_successor = if is_handed_over(self.old) {
+            Some(self.successor.filter(|successor| is_active_successor(successor))?)
+        } else {
+            None
+        };
+        let composition = self.revision.map(|revision| Composition::read(self.succession, revision));
+        let composed_kind = match &composition {
+            Some(composition) => composition.composes(self.old.logical_name()),
+            None => Composes::Either,
+        };
+        let managing_object = active_successor.unwrap_or(self.old);
+        Some(Expected {
+            composed_kind,
+            active_successor,
+            target: if composed_kind == Composes::Old { self.old } else { managing_object },
+            must_have_exact_kind: composition.is_some_and(|composition| composition.resources_mode),
+        })
     }
 
     /// The fault for the reference at `index`, whose kind the API server does not serve.
@@ -109,7 +115,7 @@ impl ComposedObject<'_> {
             "{composite} refers to the kind {kind}, which does not exist. It does nothing until that reference goes."
         );
         // The Composition has to change first, or the repaired reference would name an object that it does not compose.
-        if expected.composes == Composes::Neither || expected.awaits_handover() {
+        if expected.composed_kind == Composes::Neither || expected.awaits_handover() {
             let managing_kind =
                 if expected.active_successor.is_some() { self.succession.new } else { self.succession.old };
             let kind = &managing_kind.name;
@@ -122,7 +128,7 @@ impl ComposedObject<'_> {
     /// The fault for the reference at `index`, which has the right name and the other kind. None if the Composition
     /// does not show which kind is right.
     fn wrong_kind_fault(&self, index: usize, expected: &Expected<'_>) -> Option<Fault> {
-        if !matches!(expected.composes, Composes::Old | Composes::New) {
+        if !matches!(expected.composed_kind, Composes::Old | Composes::New) {
             return None;
         }
         let composite = self.composite.key();
@@ -147,7 +153,7 @@ impl ComposedObject<'_> {
         }
         // If the Composition no longer has this resource, do not put the reference back: Crossplane deletes an object
         // that the composite refers to and does not compose.
-        if expected.composes == Composes::Neither || !self.has_dangling_reference_per_lost_object() {
+        if expected.composed_kind == Composes::Neither || !self.has_dangling_reference_per_lost_object() {
             let fix = format!(
                 "The composite does not ask for it, and would delete the {noun} if it got the reference back. Compose \
                  {} again and run `{TOOL} migrate`, or take the composite out of its ownerReferences.",

@@ -8,17 +8,13 @@
 
 use serde_json::{Value, json};
 
-use super::declaration::force_next_apply;
+use super::auto_filled::carried_settings;
 use super::manifest::Manifest;
 use super::marks::CopiedPatch;
-use super::owners::without_handover_pause;
 use super::request::{assign_and_prune, inputs, inputs_of_converted, is_equivalent, leaf_locations};
-use super::{Handover, HandoverInput, Link, settings};
+use super::{Handover, HandoverInput, Link};
 use crate::base::names::HELM_MANIFEST;
-use crate::base::{
-    FieldPath, Location, Managed, ManagedFields, Object, PAUSED, Versioned, Write, annotate,
-    annotation_location, merge_patch,
-};
+use crate::base::{Location, Managed, Versioned, Write, annotate, merge_patch};
 use crate::change::Section;
 use crate::engine::to_old_kind;
 
@@ -37,49 +33,61 @@ pub fn copy_back(
     // round trip changes would always differ, and be copied again at every step.
     let successor_as_old_kind = to_old_kind(world.pack, world.succession, successor);
     let successor_inputs = inputs(world.pack, &successor_as_old_kind);
-    let alias_inputs = inputs_of_converted(desired);
-
-    let carried_settings = settings::carried_settings(world.succession, successor, link);
-    let mut edited_fields = leaf_locations(&[&successor_inputs, &alias_inputs]);
-    edited_fields.retain(|at| {
-        let differs = !is_equivalent(at.get(&successor_inputs), at.get(&alias_inputs));
-        differs && !stays_on_successor(world, &carried_settings, at)
-    });
+    let edited_fields = fields_to_copy(world, (successor, link), &successor_inputs, desired);
     if edited_fields.is_empty() {
         return None;
     }
-
-    // Copy nothing unless the edited alias converts back to the successor's values.
     let edited_alias = with_fields_from(world.old, &successor_as_old_kind, &edited_fields);
-    let edited_alias_inputs = inputs(world.pack, &edited_alias);
-    let is_faithful_copy =
-        edited_fields.iter().all(|at| is_equivalent(at.get(&edited_alias_inputs), at.get(&successor_inputs)));
+    let is_faithful_copy = agree_on(&edited_fields, &inputs(world.pack, &edited_alias), &successor_inputs);
     if !is_faithful_copy {
         return None;
     }
-
     let new_mark = Handover {
         // The alias itself is always paused, so the successor's pause is copied into the mark.
         user_paused: successor.is_paused(),
-        copied: Some(record_of_copy(link, desired, &successor_inputs, &edited_fields)),
+        last_copy: Some(record_of_copy(link, desired, &successor_inputs, &edited_fields)),
         ..mark.clone()
     };
-    // One patch writes both the new mark, in the same phase, and the new spec.
-    let mut patch = new_mark.patch_for_phase(mark.phase);
-    patch["spec"] = merge_patch(&world.old["spec"], &edited_alias["spec"]);
+    Some(write_spec_and_mark(world, &edited_alias["spec"], &new_mark))
+}
+
+/// The fields on which the successor differs from the alias, except those that stay on the successor.
+fn fields_to_copy(
+    world: &HandoverInput<'_>,
+    (successor, link): (&Value, &Link),
+    successor_inputs: &Value,
+    desired: &Value,
+) -> Vec<Location> {
+    let alias_inputs = inputs_of_converted(desired);
+    let carried = carried_settings(world.succession, successor, link);
+    let mut fields = leaf_locations(&[successor_inputs, &alias_inputs]);
+    fields.retain(|at| {
+        let differs = !is_equivalent(at.get(successor_inputs), at.get(&alias_inputs));
+        differs && !stays_on_successor(world, &carried, at)
+    });
+    fields
+}
+
+fn agree_on(fields: &[Location], left: &Value, right: &Value) -> bool {
+    fields.iter().all(|at| is_equivalent(at.get(left), at.get(right)))
+}
+
+fn write_spec_and_mark(world: &HandoverInput<'_>, spec: &Value, mark: &Handover) -> Write {
+    let mut patch = mark.patch_for_phase(mark.phase);
+    patch["spec"] = merge_patch(&world.old["spec"], spec);
     // We derive Helm's manifest from the fields that Helm owns in `managedFields`. This write takes the edited fields
     // away from Helm, so save the manifest in an annotation.
     if let Some(helm_manifest) = Manifest::of_helm(world.pack, world.old) {
         annotate(&mut patch, HELM_MANIFEST, Some(&helm_manifest.encode()));
     }
-    Some(Write::patch(world.old, patch))
+    Write::patch(world.old, patch)
 }
 
 /// Whether the field at `at` is never copied to the alias. That holds for a setting that the old kind lacks, and for
-/// the `carried_settings`, which the successor has only to keep the provider from resetting them.
-fn stays_on_successor(world: &HandoverInput<'_>, carried_settings: &[String], at: &Location) -> bool {
+/// the `carried` settings, which the successor has only to keep the provider from resetting them.
+fn stays_on_successor(world: &HandoverInput<'_>, carried: &[String], at: &Location) -> bool {
     if let Some(name) = setting_name(at, Section::ForProvider) {
-        carried_settings.contains(&name) || old_kind_lacks(world, &name)
+        carried.contains(&name) || old_kind_lacks(world, &name)
     } else if let Some(name) = setting_name(at, Section::InitProvider) {
         old_kind_lacks(world, &name)
     } else {
@@ -123,37 +131,4 @@ fn record_of_copy(
         number: link.last_copy_number.wrapping_add(1),
         patch: merge_patch(desired, &desired_after_copy),
     }
-}
-
-/// The write that removes every field manager's ownership of the alias's pause annotation. None if the user wants the
-/// pause, or if there is nothing to change.
-///
-/// We keep an alias paused even when the user wants the resource to run. So an apply that adds the user's own pause
-/// would not change the value, and we would miss it. If nobody owns the annotation, that apply does change
-/// `managedFields`.
-pub fn clear_pause_ownership(alias: &Value, mark: &Handover) -> Option<Write> {
-    if mark.user_paused {
-        return None;
-    }
-    let pause_path = annotation_location(PAUSED).pattern();
-    let mut patch = Value::Null;
-    // A client-side apply of an unchanged manifest sends nothing. If that manifest has the user's pause, force a
-    // request.
-    if without_handover_pause(&alias.last_applied()).is_paused() {
-        force_next_apply(alias, &mut patch);
-    }
-    let pause_has_owner = alias.managers_of(&pause_path).next().is_some();
-    if pause_has_owner {
-        patch["metadata"]["managedFields"] =
-            alias.managed_fields().map(|entry| without_annotation(entry, &pause_path)).collect();
-    }
-    if patch.is_null() { None } else { Some(Write::patch(alias, patch)) }
-}
-
-/// The `managedFields` entry as JSON, without its ownership of the annotation.
-fn without_annotation(entry: ManagedFields<'_>, annotation: &FieldPath) -> Value {
-    let mut json = entry.json.clone();
-    let key = format!("f:{}", annotation.leaf());
-    Location::from_keys(&["fieldsV1", "f:metadata", "f:annotations", &key]).remove(&mut json);
-    json
 }

@@ -20,20 +20,24 @@ pub fn is_declared(object: &Value) -> bool {
 
 impl Handover {
     /// The alias's new mark when a source that applied the successor switches back to the alias: edits are forwarded
-    /// again, and `turn`, which counts these switches, goes up. None unless an active successor was in charge.
+    /// again, and the switch is counted. None unless an active successor was in charge.
     pub fn resumed_forwarding(&self, successor: &Value) -> Option<Self> {
         let Ok(Some(link)) = Link::on(successor) else { return None };
         if !self.is_complete() || !link.active || successor.is_deleting() {
             return None;
         }
-        // `Released` says that forwarding has stopped. A declared successor is in charge even before we write that
-        // phase, unless the counts differ: then a source has switched back to the alias since.
+        // `Released` says that forwarding has stopped. A declared successor is in charge even before we write that.
+        let has_switched_back_already = link.switch_backs != self.switch_backs;
         let is_successor_in_charge =
-            self.phase == Phase::Released || (is_declared(successor) && link.turn == self.turn);
+            self.phase == Phase::Released || (is_declared(successor) && !has_switched_back_already);
         if !is_successor_in_charge {
             return None;
         }
-        Some(Self { phase: Phase::Forwarding, turn: self.turn.wrapping_add(1), ..self.clone() })
+        Some(Self {
+            phase: Phase::Forwarding,
+            switch_backs: self.switch_backs.wrapping_add(1),
+            ..self.clone()
+        })
     }
 }
 
@@ -44,33 +48,47 @@ pub fn replaces_whole_object(stored: &Value, sent: &Value) -> bool {
         .any(|mark| stored.annotation(mark).is_some() && sent.annotation(mark).is_none())
 }
 
-/// How the source writes whose request, under the field manager `manager`, turns `stored` into `sent`. None for a
-/// one-off edit. `ManifestDiff` is Helm without server-side apply.
+/// Classifies a request in our webhook, which turns `stored` into `sent` under the field manager `manager`. Returns the
+/// method by which a source has made it, or None for a one-off edit. If several methods fit, the first wins.
 pub fn declaring_method(stored: &Value, sent: &Value, manager: &str) -> Option<Method> {
-    let is_server_side_apply = Source::all(sent).any(|source| {
+    let is_client_side_helm = Method::of_manager(manager) == Some(Method::ManifestDiff);
+    if is_server_side_apply(sent, manager) {
+        Some(Method::ServerSide)
+    } else if is_client_side_helm {
+        Some(Method::ManifestDiff)
+    } else if is_client_side_apply(stored, sent) {
+        Some(Method::ClientSide)
+    } else if is_replace_by_source(stored, sent, manager) {
+        Some(Method::Replace)
+    } else if is_adoption_by_composite(stored, sent) {
+        Some(Method::Merge)
+    } else {
+        None
+    }
+}
+
+fn is_server_side_apply(sent: &Value, manager: &str) -> bool {
+    Source::all(sent).any(|source| {
         source.method == Method::ServerSide && source.manager() == manager && source.is_recurring()
-    });
-    if is_server_side_apply {
-        return Some(Method::ServerSide);
-    }
-    let manager_method = Method::of_manager(manager);
-    if manager_method == Some(Method::ManifestDiff) {
-        return Some(Method::ManifestDiff);
-    }
+    })
+}
+
+fn is_client_side_apply(stored: &Value, sent: &Value) -> bool {
     let sent_manifest = sent.annotation(LAST_APPLIED);
-    if sent_manifest.is_some() && sent_manifest != stored.annotation(LAST_APPLIED) {
-        return Some(Method::ClientSide);
-    }
+    sent_manifest.is_some() && sent_manifest != stored.annotation(LAST_APPLIED)
+}
+
+fn is_replace_by_source(stored: &Value, sent: &Value, manager: &str) -> bool {
     // Argo CD's replace names no field manager in the request, so look for Argo CD in `managedFields`.
-    let is_argo_cd = Tool::ArgoCd.has_written(sent);
-    let is_replacing_tool = is_argo_cd || manager_method == Some(Method::Replace);
-    let is_first_write_of_argo_cd = is_argo_cd && !Tool::ArgoCd.has_written(stored);
-    if (is_replacing_tool && replaces_whole_object(stored, sent)) || is_first_write_of_argo_cd {
-        return Some(Method::Replace);
+    if Tool::ArgoCd.has_written(sent) {
+        let is_its_first_write = !Tool::ArgoCd.has_written(stored);
+        return is_its_first_write || replaces_whole_object(stored, sent);
     }
-    // A composite shows itself by becoming the object's controller.
-    let gains_controller = sent.controller().is_some() && stored.controller().is_none();
-    gains_controller.then_some(Method::Merge)
+    Method::of_manager(manager) == Some(Method::Replace) && replaces_whole_object(stored, sent)
+}
+
+fn is_adoption_by_composite(stored: &Value, sent: &Value) -> bool {
+    stored.controller().is_none() && sent.controller().is_some()
 }
 
 /// Whether a source's manifest has the field. What the provider has filled in since does not count.
@@ -82,15 +100,24 @@ pub fn is_set_by_source(object: &Value, path: &FieldPath) -> bool {
     is_in_last_applied || Source::all(object).any(|source| source.owns(path) && keeps_writing(source))
 }
 
-/// Adds to `patch` what makes a successor look as if no source had ever declared it. That removes the labels and
-/// annotations by which tools track it, the sources' `managedFields` entries, and the owner's controller flag.
+/// Adds to `patch` what makes a successor look as if no source had ever declared it.
 pub fn erase_source_traces(successor: &Value, patch: &mut Value) {
+    remove_tracking_keys(successor, patch);
+    remove_managed_fields_of_sources(successor, patch);
+    clear_controller_flag(successor, patch);
+}
+
+/// Removes the labels and annotations by which tools find their objects, such as `argocd.argoproj.io/tracking-id`.
+fn remove_tracking_keys(successor: &Value, patch: &mut Value) {
     for map in ["labels", "annotations"] {
         let keys = successor["metadata"][map].as_object().into_iter().flat_map(Map::keys);
         for key in keys.filter(|key| is_tracking_key(key)) {
             patch["metadata"][map][key] = Value::Null;
         }
     }
+}
+
+fn remove_managed_fields_of_sources(successor: &Value, patch: &mut Value) {
     let is_of_source =
         |entry: &ManagedFields<'_>| Source::all(successor).any(|source| source.entry == *entry);
     let other_entries: Vec<_> =
@@ -101,7 +128,6 @@ pub fn erase_source_traces(successor: &Value, patch: &mut Value) {
         patch["metadata"]["managedFields"] =
             if other_entries.is_empty() { json!([{}]) } else { json!(other_entries) };
     }
-    clear_controller_flag(successor, patch);
 }
 
 /// Adds to `patch` what makes the next client-side apply of this alias send a request, even with an unchanged manifest.

@@ -5,9 +5,11 @@
 
 use serde_json::{Value, json};
 
-use super::attachments::move_attachments_to_successor;
-use super::copy_back::{clear_pause_ownership, copy_back};
+use super::alias_edits::forward_edits;
+use super::attachments::{SecretOwners, move_attachments_to_successor};
+use super::copy_back::copy_back;
 use super::declaration::{clear_controller_flag, force_next_apply, is_declared};
+use super::pause::clear_pause_ownership;
 use super::{
     Handover, HandoverInput, Link, LinkedSuccessor, Move, Phase, SettledState, Step, checks, successor,
     write_mark,
@@ -42,7 +44,7 @@ pub fn forwarding_step(world: &HandoverInput<'_>, mark: &Handover, linked: Linke
         Ok(desired) => desired,
         Err(reasons) => return Step::Blocked(reasons),
     };
-    if let Some(write) = successor::activate_or_forward(world, mark, (successor, link), &desired) {
+    if let Some(write) = forward_edits(world, mark, (successor, link), &desired) {
         // If the successor still looks declared here, its source has switched back to the alias.
         let action = if is_declared(successor) { Move::ResumeForwarding } else { Move::Forward };
         return Step::Do(action, write);
@@ -113,9 +115,7 @@ fn maintain_alias(world: &HandoverInput<'_>, mark: &Handover, linked: LinkedSucc
     if alias_id != successor_id {
         return None;
     }
-    // The alias does not stay an owner of the Secret.
-    let co_owner = None;
-    move_attachments_to_successor(world, successor, co_owner)
+    move_attachments_to_successor(world, successor, SecretOwners::SuccessorOnly)
 }
 
 /// Removes our `managedFields` entries from one of the objects, so that no later apply conflicts with us.

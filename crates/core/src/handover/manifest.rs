@@ -23,7 +23,7 @@ pub struct Manifest {
     pub method: Method,
     /// The field manager's name. Empty if it is unknown.
     pub manager: String,
-    /// The spec fields and the pause annotation that the source sets, converted to the new kind.
+    /// The spec fields and the pause annotation that the source writes, converted to the new kind.
     pub inputs: Value,
     /// The paths of the sets. `inputs` has only the members that the source owns. For a server-side apply, these are
     /// all the members of its manifest. Another tool's manifest may have had more, which someone has since removed by
@@ -69,7 +69,7 @@ impl Manifest {
         self.sets.contains(&at.to_string())
     }
 
-    /// Removes from `live` the fields that `earlier` set and this manifest omits, as a client-side or server-side apply
+    /// Removes from `live` the fields that `earlier` had and this manifest omits, as a client-side or server-side apply
     /// would. Does nothing for other methods.
     pub fn remove_dropped(&self, earlier: &Self, live: &mut Value) {
         let removes_dropped_fields = matches!(self.method, Method::ServerSide | Method::ClientSide);
@@ -77,25 +77,28 @@ impl Manifest {
             return;
         }
         for at in leaf_locations(&[&earlier.inputs]) {
-            let before = at.get(&earlier.inputs);
-            let after = at.get(&self.inputs);
             if earlier.is_set_typed_list(&at) {
-                let remaining =
-                    without_dropped_members(members(at.get(live)), members(before), members(after));
-                let is_whole_set_dropped = after.is_none() && remaining.is_empty();
-                assign_and_prune(
-                    live,
-                    &at,
-                    if is_whole_set_dropped { None } else { Some(Value::Array(remaining)) },
-                );
-            } else if after.is_none() {
+                self.remove_dropped_members(earlier, live, &at);
+            } else if !self.has_field(&at) {
                 // A server-side apply removes only an unchanged value: a changed one has another owner.
-                let is_removed = self.method == Method::ClientSide || is_equivalent(before, at.get(live));
-                if is_removed {
+                let is_unchanged = is_equivalent(at.get(&earlier.inputs), at.get(live));
+                if self.method == Method::ClientSide || is_unchanged {
                     assign_and_prune(live, &at, None);
                 }
             }
         }
+    }
+
+    /// Removes from the set at `at` the members that `earlier` had and this manifest lacks. With `[a, b]` in `earlier`
+    /// and `[a]` here, the live `[a, b, c]` becomes `[a, c]`.
+    fn remove_dropped_members(&self, earlier: &Self, live: &mut Value, at: &Location) {
+        let before = members(at.get(&earlier.inputs));
+        let after = members(at.get(&self.inputs));
+        let is_dropped = |member: &Value| before.contains(member) && !after.contains(member);
+        let remaining: Vec<Value> =
+            members(at.get(live)).iter().filter(|member| !is_dropped(member)).cloned().collect();
+        let keeps_field = self.has_field(at) || !remaining.is_empty();
+        assign_and_prune(live, at, keeps_field.then_some(Value::Array(remaining)));
     }
 
     /// Changes `live` as the tool's request with this manifest would have, had the tool remembered `earlier`.
@@ -111,25 +114,32 @@ impl Manifest {
             self.remove_dropped(earlier, live);
         }
         for at in written_fields {
-            let mut new_value = at.get(&self.inputs).cloned();
-            // A server-side apply adds its members to a set, and keeps the members of other owners.
-            let merges_members = self.method == Method::ServerSide && self.is_set_typed_list(&at);
-            if merges_members && let Some(Value::Array(new_members)) = &mut new_value {
-                let other_members: Vec<Value> = members(at.get(live))
-                    .iter()
-                    .filter(|member| !new_members.contains(member))
-                    .cloned()
-                    .collect();
-                new_members.extend(other_members);
-            }
+            let new_value = self.value_after_write(live, &at);
             if !is_equivalent(new_value.as_ref(), at.get(live)) {
                 assign_and_prune(live, &at, new_value);
             }
         }
     }
 
-    /// The fields on which this manifest differs from both `live` and `earlier`. `auto_filled` names the settings that
-    /// we or the provider filled in.
+    /// This manifest's value at `at`. A server-side apply to a set also keeps the members that `live` has.
+    fn value_after_write(&self, live: &Value, at: &Location) -> Option<Value> {
+        let mut value = at.get(&self.inputs)?.clone();
+        let merges_members = self.method == Method::ServerSide && self.is_set_typed_list(at);
+        if merges_members && let Value::Array(own_members) = &mut value {
+            let other_members: Vec<Value> = members(at.get(live))
+                .iter()
+                .filter(|member| !own_members.contains(member))
+                .cloned()
+                .collect();
+            own_members.extend(other_members);
+        }
+        Some(value)
+    }
+
+    /// The fields on which this manifest differs from both `live` and `earlier`. `auto_filled` is as for `apply`.
+    ///
+    /// `earlier` can be incomplete. It was read from the fields that Helm owned, and an edit by hand takes a field, or
+    /// a set's member, away from Helm. So not every difference proves that the chart has changed.
     pub fn helm_changes(&self, earlier: Option<&Self>, live: &Value, auto_filled: &[String]) -> HelmChanges {
         let earlier_inputs = earlier.map_or(&Value::Null, |earlier| &earlier.inputs);
         let new_inputs = with_defaults(self.inputs.clone());
@@ -143,15 +153,12 @@ impl Manifest {
                 continue;
             }
             let is_certain = if before.is_none() {
-                // `earlier` has only the fields that Helm still owned. The chart may have had this one too, until an
-                // edit by hand took it over. That is ruled out only if no user has set the field in `live`.
+                // The chart has added the field for certain only if no person has given it a value.
                 stored.is_none() || is_in_any_setting(&at, auto_filled)
             } else if earlier.is_some_and(|earlier| earlier.is_set_typed_list(&at)) {
-                // We know only some members of the earlier set. A dropped member proves a change, and an added member
-                // does not.
+                // A member that seems added may have been there all along, so only a dropped one is proof.
                 members(before).iter().any(|member| !members(after).contains(member))
             } else {
-                // The earlier manifest is known to have had another value.
                 true
             };
             if is_certain {
@@ -179,12 +186,6 @@ impl Manifest {
 /// The list's members. Empty if the value is missing or is no list.
 fn members(list: Option<&Value>) -> &[Value] {
     list.map(items).unwrap_or_default()
-}
-
-/// The members of `live`, except those that the manifest `before` had and the manifest `after` lacks.
-fn without_dropped_members(live: &[Value], before: &[Value], after: &[Value]) -> Vec<Value> {
-    let is_dropped = |member: &Value| before.contains(member) && !after.contains(member);
-    live.iter().filter(|member| !is_dropped(member)).cloned().collect()
 }
 
 /// Whether `at` is one of the named settings under `forProvider`, or is inside one.

@@ -4,8 +4,8 @@
 //! - [`Link`] is on the *successor*, the object of the new kind.
 //!
 //! A *source* (manifest, Helm release or composite) *declares* an object by applying it repeatedly. It can switch from
-//! the alias to the successor, which stops the forwarding, and back. Both marks count the switches back in `turn`. If
-//! the counts differ, the last switch has not reached the successor yet.
+//! the alias to the successor, which stops the forwarding, and back. Both marks count the `switch_backs`. If the
+//! counts differ, the last switch has not reached the successor yet.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -29,9 +29,9 @@ pub struct Handover {
     /// working from outdated reads, can create another successor with the same name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub successor_uid: Option<String>,
-    /// How often a source has switched back from the successor to this alias.
-    #[serde(default, skip_serializing_if = "is_zero")]
-    pub turn: u32,
+    /// How often a source has switched back from the successor to this alias. Recreating the alias counts too.
+    #[serde(rename = "turn", default, skip_serializing_if = "is_zero")]
+    pub switch_backs: u32,
     /// The object is being deleted, and the user wants its live resource kept.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub rescued: bool,
@@ -40,8 +40,8 @@ pub struct Handover {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unknown_chart_paths: Vec<String>,
     /// The successor's edits that were last copied to this alias.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub copied: Option<CopiedPatch>,
+    #[serde(rename = "copied", default, skip_serializing_if = "Option::is_none")]
+    pub last_copy: Option<CopiedPatch>,
 }
 
 /// Direct edits of the successor that we copied to the alias. They are recorded in the same write as the values.
@@ -95,7 +95,7 @@ impl Handover {
         } else {
             return None;
         };
-        Some(Self { phase, turn: link.turn.wrapping_add(1), ..Self::initial(old) })
+        Some(Self { phase, switch_backs: link.switch_backs.wrapping_add(1), ..Self::initial(old) })
     }
 
     /// The first mark for an old object whose handover has not begun.
@@ -106,10 +106,10 @@ impl Handover {
             had_id,
             user_paused: old.is_paused(),
             successor_uid: None,
-            turn: 0,
+            switch_backs: 0,
             rescued: false,
             unknown_chart_paths: Vec::new(),
-            copied: None,
+            last_copy: None,
         }
     }
 
@@ -172,9 +172,9 @@ pub struct Link {
     /// The alias's converted metadata and spec when they were last forwarded. Only differences from this are forwarded
     /// next. A long value may be stored as its digest.
     pub forwarded: Value,
-    /// `Handover::turn` at the last forwarding, or when a source last declared the successor.
-    #[serde(default, skip_serializing_if = "is_zero")]
-    pub turn: u32,
+    /// `Handover::switch_backs` at the last forwarding, or when a source last declared the successor.
+    #[serde(rename = "turn", default, skip_serializing_if = "is_zero")]
+    pub switch_backs: u32,
     /// A source has declared the successor, in a way that `managedFields` may not show.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub declared: bool,
@@ -207,19 +207,24 @@ impl Link {
         merge_patch(&resolve_digests(&self.forwarded, desired), desired)
     }
 
-    /// Whether this link has the alias's present UID and `turn`. It does not if the alias was recreated, or a source
+    /// Whether this link has the alias's present UID and count. It does not if the alias was recreated, or a source
     /// has switched back to the alias, since the link was written.
     pub(super) fn is_up_to_date_with(&self, alias: &Value, mark: &Handover) -> bool {
-        self.alias_uid == alias.uid() && self.turn == mark.turn
+        self.alias_uid == alias.uid() && self.switch_backs == mark.switch_backs
     }
 
-    /// Records that a source has declared the successor. It also takes the alias's UID and `turn`, or else an earlier
+    /// Records that a source has declared the successor. It also takes the alias's UID and count, or else an earlier
     /// switch back to the alias would look newer than this declaration.
     pub fn mark_declared(self, alias: Option<&Value>) -> Self {
         if let Some(alias) = alias
             && let Ok(Some(mark)) = Handover::on(alias)
         {
-            return Self { alias_uid: alias.uid().to_owned(), turn: mark.turn, declared: true, ..self };
+            return Self {
+                alias_uid: alias.uid().to_owned(),
+                switch_backs: mark.switch_backs,
+                declared: true,
+                ..self
+            };
         }
         Self { declared: true, ..self }
     }

@@ -24,10 +24,8 @@ pub fn not_forwarded_condition(alias: &Value) -> Option<Condition<'_>> {
     Some(alias.condition("Synced")).filter(|synced| synced.reason == NOT_FORWARDED)
 }
 
-/// The patch to the old object's status: the successor's conditions and `atProvider`, and a failure condition if
-/// `step`, the migration's next step, cannot be taken. None if the status is current, or if `step` is a write or waits
-/// for anything but `migrate`. `old_status_fields` are the `atProvider` fields that the old kind allows, or empty for
-/// any.
+/// The patch that updates the old object's status. None if there is nothing to write. `step` is the migration's next
+/// step. `old_status_fields` are the `atProvider` fields that the old kind allows, or empty for any.
 pub fn alias_status_patch(
     world: &HandoverInput<'_>,
     step: &Step,
@@ -35,19 +33,54 @@ pub fn alias_status_patch(
     now: Timestamp,
 ) -> Option<Write> {
     let old = world.old;
-    let is_alias = is_handed_over(old);
-    // An old object that is no alias keeps the status that its provider wrote. We write one only if no provider ever
-    // will: the object is new, and the upgraded provider ignores its kind.
-    if !is_alias && (old.was_reconciled() || !world.is_provider_upgraded) {
+    if old.is_deleting() || !is_status_ours_to_write(world) || is_in_progress(step) {
         return None;
     }
-    // Copy status only to an alias, and only from a successor of the same live resource.
-    let successor = if is_alias {
-        world.successor.filter(|successor| successor.external_name() == old.external_name())
-    } else {
-        None
-    };
-    let failure = match step {
+    let successor = successor_to_copy_from(world);
+    let mut status_patch = Map::new();
+
+    let conditions = new_conditions(old, successor, failure_to_report(world, step, successor), now);
+    if conditions != items(&old["status"]["conditions"]) {
+        status_patch.insert("conditions".into(), conditions.into());
+    }
+    if let Some(successor) = successor {
+        let changed_fields = changed_observations(world, successor, old_status_fields);
+        if !changed_fields.is_empty() {
+            status_patch.insert("atProvider".into(), changed_fields.into());
+        }
+    }
+    // No provider reconciles the old object, so keep `observedGeneration` current for tools that wait on it.
+    let generation = &old["metadata"]["generation"];
+    let observed_generation = &old["status"]["observedGeneration"];
+    if !observed_generation.is_null() && observed_generation != generation {
+        status_patch.insert("observedGeneration".into(), generation.clone());
+    }
+    if status_patch.is_empty() {
+        return None;
+    }
+    Some(Write::PatchStatus(old.clone(), json!({"status": status_patch})))
+}
+
+/// True for an alias, and for an old-kind object that no provider has reconciled and the upgraded one ignores. Any
+/// other keeps the status that its provider wrote.
+fn is_status_ours_to_write(world: &HandoverInput<'_>) -> bool {
+    is_handed_over(world.old) || (world.is_provider_upgraded && !world.old.was_reconciled())
+}
+
+/// Whether the migration is about to write, or waits for the provider or for its upgrade or downgrade.
+fn is_in_progress(step: &Step) -> bool {
+    matches!(step, Step::Do(..) | Step::Wait(Awaited::Provider | Awaited::Upgrade | Awaited::Downgrade))
+}
+
+/// The successor, if the old object is an alias and both have the ID of the same live resource.
+fn successor_to_copy_from<'a>(world: &HandoverInput<'a>) -> Option<&'a Value> {
+    let successor = world.successor?;
+    let has_same_id = successor.external_name() == world.old.external_name();
+    (has_same_id && is_handed_over(world.old)).then_some(successor)
+}
+
+fn failure_to_report(world: &HandoverInput<'_>, step: &Step, successor: Option<&Value>) -> Option<Failure> {
+    match step {
         Step::Blocked(findings) => Some(Failure {
             condition_type: "Synced",
             reason: NOT_FORWARDED,
@@ -64,31 +97,8 @@ pub fn alias_status_patch(
             reason: "SuccessorDeleted",
             message: format!("Its {} is gone, and is not created again.", world.succession.new.name),
         }),
-        Step::Done(_) => None,
-        Step::Do(..) | Step::Wait(_) => return None,
-    };
-
-    let mut status_patch = Map::new();
-    let conditions = new_conditions(old, successor, failure, now);
-    if conditions != items(&old["status"]["conditions"]) {
-        status_patch.insert("conditions".into(), conditions.into());
+        Step::Done(_) | Step::Do(..) | Step::Wait(_) => None,
     }
-    if let Some(successor) = successor {
-        let changed_fields = changed_observations(world, successor, old_status_fields);
-        if !changed_fields.is_empty() {
-            status_patch.insert("atProvider".into(), changed_fields.into());
-        }
-    }
-    // No provider reconciles the old object, so keep `observedGeneration` current for tools that wait on it.
-    let generation = &old["metadata"]["generation"];
-    let observed_generation = &old["status"]["observedGeneration"];
-    if !observed_generation.is_null() && observed_generation != generation {
-        status_patch.insert("observedGeneration".into(), generation.clone());
-    }
-    if status_patch.is_empty() || old.is_deleting() {
-        return None;
-    }
-    Some(Write::PatchStatus(old.clone(), json!({"status": status_patch})))
 }
 
 /// A condition that we set to `False` on the old object.
@@ -98,8 +108,8 @@ struct Failure {
     message: String,
 }
 
-/// The conditions that the old object should have: the successor's, or else its own, with `failure` in place of the
-/// condition of the same type.
+/// The conditions that the old object should have: the successor's, or else its own. `failure` replaces the condition
+/// of the same type.
 fn new_conditions(
     old: &Value,
     successor: Option<&Value>,
@@ -146,9 +156,10 @@ fn changed_observations(
     let mut fields = successor_as_old_kind["status"]["atProvider"].as_object().cloned().unwrap_or_default();
     fields.retain(|key, new_value| {
         let is_allowed = old_status_fields.is_empty() || old_status_fields.contains(key);
-        let is_unchanged =
+        let is_same_in_new_form =
             is_equivalent(Some(observed(&alias_as_new_kind, key)), Some(observed(successor, key)));
-        is_allowed && !is_unchanged && *observed(world.old, key) != *new_value
+        let is_same_in_old_form = *observed(world.old, key) == *new_value;
+        is_allowed && !is_same_in_new_form && !is_same_in_old_form
     });
     fields
 }

@@ -7,7 +7,9 @@
 //! repeats. Each write is conditional on the version read. So a killed run resumes without a journal, and two runs
 //! cannot choose differently. Uses `engine` and below.
 
+mod alias_edits;
 mod attachments;
+mod auto_filled;
 mod checks;
 mod comparison;
 mod complaint;
@@ -18,13 +20,16 @@ mod declaration;
 mod digests;
 mod forward;
 mod helm;
+mod helm_record;
 mod manifest;
 mod marks;
 mod mirror;
+mod observation;
 mod old_names;
-mod owners;
+mod pause;
 mod prediction;
 mod protection;
+mod reconstruction;
 mod request;
 mod rescue;
 mod settings;
@@ -41,25 +46,26 @@ mod tests;
 use serde_json::Value;
 
 pub use self::attachments::{published_reference, secret_reference, store_name};
+pub use self::auto_filled::{carried_settings, values_missing_from_manifest};
 pub use self::checks::{is_about_deletion, objects_with_same_id};
 pub use self::comparison::{Difference, differences};
 pub use self::complaint::{ProviderError, downgrade_advice, provider_config, redact_condition_messages};
 pub use self::composite::{ComposedObject, Fault, second_object_finding};
 pub use self::composition::Composition;
 pub use self::declaration::{declaring_method, is_declared, replaces_whole_object};
-pub use self::helm::{Revision, helm_release, unapplied_values, unsent_changes};
+pub use self::helm::{unapplied_values, unsent_changes};
+pub use self::helm_record::{Revision, helm_release};
 pub use self::manifest::Manifest;
 pub use self::marks::{Handover, Link, Phase, is_active_successor, is_forwarding, is_handed_over};
 pub use self::mirror::{alias_status_patch, not_forwarded_condition, write_failed_finding};
 pub use self::old_names::names_only_old_kind;
-pub use self::owners::without_handover_pause;
+pub use self::pause::without_handover_pause;
 pub use self::prediction::{is_deferred, predict_next_step};
 pub use self::protection::{
     add_prune_exemptions, is_protected, overrides_argo_cd_exemption, prune_exemptions_patch,
 };
 pub use self::request::{EffectiveRequest, inputs};
 pub use self::rescue::{needs_rescue, recreated_alias, rescue_write};
-pub use self::settings::{carried_settings, values_missing_from_manifest};
 pub use self::steps::next;
 pub use self::successor::request_observation;
 pub use self::summary::summary;

@@ -76,9 +76,9 @@ pub fn recreated_alias(deleted: &Value, successor: &Value) -> Option<Value> {
     annotate(&mut alias, PAUSED, successor.is_paused().then_some("true"));
     let Ok(Some(link)) = Link::on(successor) else { return None };
     let mut mark = Handover::for_recreated_alias(&alias, successor)?;
-    // `turn` counts how often the user has switched back to the old kind, and the new mark has counted this as one.
-    // Undo that, or the old manifest would be applied to the successor again.
-    mark.turn = link.turn;
+    // The new mark has counted this as a user's switch back to the old kind. Undo that, or the old manifest would be
+    // applied to the successor again.
+    mark.switch_backs = link.switch_backs;
     json_patch::merge(&mut alias, &mark.patch_for_phase(mark.phase));
     Some(alias)
 }

@@ -17,18 +17,21 @@
 
 use serde_json::{Value, json};
 
-use super::attachments::move_attachments_to_successor;
-use super::checks::{self, Observation};
+use super::attachments::{SecretOwners, move_attachments_to_successor};
+use super::observation::{Observation, check_observation};
 use super::protection::prune_exemptions_patch;
 use super::{
-    Actor, Awaited, Handover, HandoverInput, Link, LinkedSuccessor, Move, Phase, Step, forward, helm, rescue,
-    successor, undo, write_mark,
+    Actor, Awaited, Handover, HandoverInput, Link, LinkedSuccessor, Move, Phase, Step, checks, forward, helm,
+    rescue, successor, undo, write_mark,
 };
 use crate::base::{
     Managed, Object, UnreadableMark, Versioned, Write, annotation_location, finalizers_without_provider,
 };
 use crate::findings::Finding;
 use crate::findings::registry::UNREADABLE_MARK;
+
+/// A handover that is abandoned with no finding to report is undone, and then begins again.
+const START_OVER: Vec<Finding> = Vec::new();
 
 /// Reads both annotations, and picks the step for the current phase. It does no I/O.
 pub fn next(world: &HandoverInput<'_>) -> Step {
@@ -48,14 +51,7 @@ pub fn next(world: &HandoverInput<'_>) -> Step {
         return undo::rollback_step(world, mark.as_ref(), linked);
     }
     let Some(mark) = &mark else { return first_step(world, linked) };
-    // Our in-cluster controller may not move Secrets, so it leaves that to the `migrate` command. Undoing may move one
-    // back. Going forward moves one only if the live resource existed already (`had_id`).
-    let needs_migrator = match mark.phase {
-        Phase::Adopting | Phase::Confirmed => mark.had_id,
-        Phase::Forwarding | Phase::Released => false,
-        Phase::Retiring | Phase::Undoing => true,
-    };
-    if world.actor == Actor::Controller && needs_migrator {
+    if must_wait_for_migrator(world, mark) {
         return Step::Wait(Awaited::Migrator);
     }
     match mark.phase {
@@ -66,6 +62,17 @@ pub fn next(world: &HandoverInput<'_>) -> Step {
         Phase::Retiring => undo::retiring_step(world, mark, linked),
         Phase::Undoing => undo::undoing_step(world, mark, linked),
     }
+}
+
+/// Our in-cluster controller may not move Secrets, so it leaves each phase that might do so to the `migrate` command.
+fn must_wait_for_migrator(world: &HandoverInput<'_>, mark: &Handover) -> bool {
+    let may_move_secret = match mark.phase {
+        // There is a Secret to move only if the live resource existed already.
+        Phase::Adopting | Phase::Confirmed => mark.had_id,
+        Phase::Forwarding | Phase::Released => false,
+        Phase::Retiring | Phase::Undoing => true,
+    };
+    world.actor == Actor::Controller && may_move_secret
 }
 
 /// The old object's mark and the successor's link.
@@ -86,30 +93,16 @@ fn unreadable_mark(unreadable: &UnreadableMark) -> Finding {
 
 /// The step for an old object with no mark: check it, then pause it and enter `Adopting`.
 fn first_step(world: &HandoverInput<'_>, linked: LinkedSuccessor<'_>) -> Step {
-    let old = world.old;
-    let id = old.external_name();
     let unknown_chart_paths = helm::unknown_chart_paths(world);
-    let mark = &Handover { unknown_chart_paths, ..Handover::initial(old) };
-    let mut obstacles = checks::obstacles(world);
-    // An old object that cannot be converted to the new kind is blocked too.
-    if let Err(reasons) = successor::desired_state(world, mark) {
-        obstacles.extend(reasons);
-    }
-    if let Some((successor, link)) = linked {
-        let names_another_resource = id.is_some() && id != successor.external_name();
-        if link.active && names_another_resource {
-            obstacles.push(checks::id_differs(world, successor));
-        }
-    } else if let Some(foreign_object) = world.successor {
-        obstacles.push(checks::name_taken(world, foreign_object));
-    }
+    let mark = Handover { unknown_chart_paths, ..Handover::initial(world.old) };
+    let obstacles = obstacles_to_starting(world, &mark, linked);
     if !obstacles.is_empty() {
         return Step::Blocked(obstacles);
     }
     // If the old object was recreated while its successor exists, link the two again. Our admission webhook normally
     // adds this mark at the creation, but misses it if its cache is stale.
     if let Some(successor) = world.successor
-        && let Some(relinking_mark) = Handover::for_recreated_alias(old, successor)
+        && let Some(relinking_mark) = Handover::for_recreated_alias(world.old, successor)
     {
         return write_mark(world, Move::Relink, &relinking_mark, relinking_mark.phase);
     }
@@ -120,11 +113,32 @@ fn first_step(world: &HandoverInput<'_>, linked: LinkedSuccessor<'_>) -> Step {
     if linked.is_some_and(|(successor, link)| link.active && successor.is_deleting()) {
         return Step::Wait(Awaited::Provider);
     }
-    // Only the `migrate` command hands over a resource that exists.
-    if world.actor == Actor::Controller && mark.had_id {
+    if must_wait_for_migrator(world, &mark) {
         return Step::Wait(Awaited::Migrator);
     }
-    write_mark(world, Move::PauseOldObject, mark, Phase::Adopting)
+    write_mark(world, Move::PauseOldObject, &mark, Phase::Adopting)
+}
+
+/// The problems of the old object, then of its conversion to the new kind, then of an existing new-kind object.
+fn obstacles_to_starting(
+    world: &HandoverInput<'_>,
+    mark: &Handover,
+    linked: LinkedSuccessor<'_>,
+) -> Vec<Finding> {
+    let mut obstacles = checks::obstacles(world);
+    if let Err(conversion_errors) = successor::desired_state(world, mark) {
+        obstacles.extend(conversion_errors);
+    }
+    if let Some((successor, link)) = linked {
+        let id = world.old.external_name();
+        let names_another_resource = id.is_some() && id != successor.external_name();
+        if link.active && names_another_resource {
+            obstacles.push(checks::id_differs(world, successor));
+        }
+    } else if let Some(foreign_object) = world.successor {
+        obstacles.push(checks::name_taken(world, foreign_object));
+    }
+    obstacles
 }
 
 /// The `Adopting` phase: create the successor observe-only, then confirm it or start to undo.
@@ -133,56 +147,62 @@ fn adopting_step(world: &HandoverInput<'_>, mark: &Handover, linked: LinkedSucce
     if let Some((successor, Link { active: true, .. })) = linked {
         return confirm(world, mark, successor);
     }
-    let obstacles = checks::obstacles(world);
-    let desired = match successor::desired_state(world, mark) {
+    let desired = match convert_and_check_old_object(world, mark) {
         Ok(desired) => desired,
         Err(reasons) => return abandon_adoption(world, mark, reasons),
     };
-    if !obstacles.is_empty() {
-        return abandon_adoption(world, mark, obstacles);
-    }
     if !world.is_provider_upgraded {
         return Step::Wait(Awaited::Upgrade);
     }
-    let id = world.old.external_name();
-    let is_id_added_or_removed = id.is_some() != mark.had_id;
+    let is_id_added_or_removed = world.old.external_name().is_some() != mark.had_id;
     if is_id_added_or_removed {
-        return restart_adoption(world, mark);
+        return abandon_adoption(world, mark, START_OVER);
     }
-    let Some(successor) = world.successor else {
-        return Step::Do(Move::CreateSuccessor, successor::create(world, desired));
-    };
-    let Some((_, link)) = linked else {
-        return adopt_foreign_object(world, mark, successor);
-    };
-    // Start over if this successor can never take over. A retired one is observe-only for good.
-    if successor.is_deleting() || link.retired || successor.external_name() != id {
-        return restart_adoption(world, mark);
+    match (world.successor, linked) {
+        (None, _) => Step::Do(Move::CreateSuccessor, successor::create(world, desired)),
+        (_, Some((successor, link))) => match check_successor(world, mark, (successor, link), &desired) {
+            Observation::Confirmed => confirm(world, mark, successor),
+            Observation::Pending => Step::Wait(Awaited::Provider),
+            Observation::Refuted(reasons) => abandon_adoption(world, mark, reasons),
+        },
+        (Some(foreign_object), None) => name_taken_step(world, mark, foreign_object),
     }
-    // No live resource exists yet, so the provider has nothing to observe.
-    if !mark.had_id {
-        return confirm(world, mark, successor);
+}
+
+/// The metadata and spec that the successor should have, or the reasons why the old object cannot be handed over.
+fn convert_and_check_old_object(world: &HandoverInput<'_>, mark: &Handover) -> Result<Value, Vec<Finding>> {
+    let desired = successor::desired_state(world, mark)?;
+    let obstacles = checks::obstacles(world);
+    if obstacles.is_empty() { Ok(desired) } else { Err(obstacles) }
+}
+
+/// Whether the observe-only successor may take over, with the metadata and spec of `desired`.
+fn check_successor(
+    world: &HandoverInput<'_>,
+    mark: &Handover,
+    (successor, link): (&Value, &Link),
+    desired: &Value,
+) -> Observation {
+    // A retired successor is observe-only for good.
+    let can_never_take_over =
+        successor.is_deleting() || link.retired || successor.external_name() != world.old.external_name();
+    if can_never_take_over {
+        return Observation::Refuted(START_OVER);
     }
-    match checks::check_observation(world, successor, &desired) {
-        Observation::Confirmed => confirm(world, mark, successor),
-        Observation::Pending => Step::Wait(Awaited::Provider),
-        Observation::Refuted(reasons) => abandon_adoption(world, mark, reasons),
-    }
+    // Without an ID no live resource exists yet, so the provider has nothing to observe.
+    if mark.had_id { check_observation(world, successor, desired) } else { Observation::Confirmed }
 }
 
 /// The `Adopting` step when an object that we did not create has the successor's name. That ends the handover, with one
 /// exception: if the `recover` command is saving the resource of a deleted old object (`mark.rescued`), and that other
 /// object manages the same resource already, it takes the successor's place.
-fn adopt_foreign_object(world: &HandoverInput<'_>, mark: &Handover, foreign_object: &Value) -> Step {
+fn name_taken_step(world: &HandoverInput<'_>, mark: &Handover, foreign_object: &Value) -> Step {
     let takes_over = mark.rescued && rescue::manages_same_resource(world.old, foreign_object);
     if !takes_over {
         return abandon_adoption(world, mark, vec![checks::name_taken(world, foreign_object)]);
     }
-    let co_owner = None;
-    if let Some(step) = move_attachments_to_successor(world, foreign_object, co_owner) {
-        return step;
-    }
-    become_alias(world, Move::Complete, mark, Phase::Released)
+    move_attachments_to_successor(world, foreign_object, SecretOwners::SuccessorOnly)
+        .unwrap_or_else(|| become_alias(world, Move::Complete, mark, Phase::Released))
 }
 
 fn confirm(world: &HandoverInput<'_>, mark: &Handover, successor: &Value) -> Step {
@@ -191,11 +211,6 @@ fn confirm(world: &HandoverInput<'_>, mark: &Handover, successor: &Value) -> Ste
 
 fn abandon_adoption(world: &HandoverInput<'_>, mark: &Handover, reasons: Vec<Finding>) -> Step {
     write_mark(world, Move::Abandon(reasons), mark, Phase::Undoing)
-}
-
-/// Abandons the handover with no finding to report, so that it is undone and then begins again.
-fn restart_adoption(world: &HandoverInput<'_>, mark: &Handover) -> Step {
-    abandon_adoption(world, mark, Vec::new())
 }
 
 /// The `Confirmed` phase: move the Secret and the Usages, activate the successor, then make the old object an alias.
@@ -214,41 +229,28 @@ fn confirmed_step(world: &HandoverInput<'_>, mark: &Handover, linked: LinkedSucc
     if !link.active {
         return activate(world, mark, (successor, link));
     }
-    let co_owner = Some(world.old);
-    if let Some(step) = move_attachments_to_successor(world, successor, co_owner) {
-        return step;
-    }
-    become_alias(world, Move::Complete, mark, Phase::Forwarding)
+    move_attachments_to_successor(world, successor, SecretOwners::Both)
+        .unwrap_or_else(|| become_alias(world, Move::Complete, mark, Phase::Forwarding))
 }
 
 /// The next step toward letting a confirmed successor manage the live resource. Time may have passed since the
 /// confirmation, so this checks the successor again, and only then moves the Secret and the Usages.
 fn activate(world: &HandoverInput<'_>, mark: &Handover, (successor, link): (&Value, &Link)) -> Step {
-    // Another run may be activating the successor right now, so undo through `Retiring`, which makes that fail.
-    let abandon = |reasons| write_mark(world, Move::Abandon(reasons), mark, Phase::Retiring);
     let desired = match successor::desired_state(world, mark) {
         Ok(desired) => desired,
         Err(reasons) => return Step::Blocked(reasons),
     };
-    if link.retired || successor.external_name() != world.old.external_name() {
-        // With no finding to report, the handover is undone and then begins again.
-        return abandon(Vec::new());
-    }
-    if mark.had_id {
-        match checks::check_observation(world, successor, &desired) {
-            Observation::Pending => return Step::Wait(Awaited::Provider),
-            Observation::Refuted(reasons) => return abandon(reasons),
-            Observation::Confirmed => {}
+    match check_successor(world, mark, (successor, link), &desired) {
+        Observation::Confirmed => {
+            if let Some(step) = move_attachments_to_successor(world, successor, SecretOwners::Both) {
+                return step;
+            }
+            Step::Do(Move::Activate, successor::activate(world, mark, (successor, link), &desired))
         }
-    }
-    // The old object stays an owner of the Secret, so that the Secret survives the deletion of either object.
-    let co_owner = Some(world.old);
-    if let Some(step) = move_attachments_to_successor(world, successor, co_owner) {
-        return step;
-    }
-    match successor::activate_or_forward(world, mark, (successor, link), &desired) {
-        Some(write) => Step::Do(Move::Activate, write),
-        None => Step::Wait(Awaited::Provider),
+        Observation::Pending => Step::Wait(Awaited::Provider),
+        // Another run may be activating the successor right now. `Retiring` writes to the successor, which makes that
+        // run's write fail with a conflict.
+        Observation::Refuted(reasons) => write_mark(world, Move::Abandon(reasons), mark, Phase::Retiring),
     }
 }
 

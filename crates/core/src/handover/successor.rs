@@ -1,31 +1,26 @@
-//! Builds the writes to the *successor*, the new-kind object that takes over a live resource from an old object. In
-//! order:
+//! Builds the writes in the life of a *successor*, the new-kind object that takes over a live resource from an old
+//! object. In order:
 //!
-//! 1. [`desired_state`] converts the old object to what the successor should be.
+//! 1. [`desired_state`] converts the old object to what the successor should be. The others get that as `desired`.
 //! 2. [`create`] makes the successor, observe-only.
-//! 3. [`activate_or_forward`] lets it manage the resource. The old object becomes a paused *alias*, and each later call
-//!    forwards the alias's edits.
+//! 3. [`activate`] lets it manage the resource.
 //! 4. [`retire`] makes it observe-only again, if the move is undone.
 //!
-//! `mark` is our annotation on the old object. `Link` is ours on the successor, and records what was last forwarded. A
-//! *source* is a tool that keeps applying (*declares*) an object. A *carried* setting is a live value that we wrote
-//! into the successor's spec alone, because the provider would otherwise reset it.
+//! `mark` is our annotation on the old object. `Link` is ours on the successor, under the key `PREDECESSOR`.
 
 use serde_json::{Map, Value, json};
 
-use super::declaration::{erase_source_traces, is_declared, owners_without_controller_flag};
+use super::auto_filled::filled_by_provider;
+use super::declaration::owners_without_controller_flag;
 use super::digests::with_digests;
 use super::manifest::Manifest;
-use super::owners::{filled_by_provider, without_handover_pause};
 use super::protection::{add_prune_exemptions, remove_prune_exemptions};
-use super::request::inputs;
 use super::{Handover, HandoverInput, Link, checks, settings};
 use crate::base::names::{PREDECESSOR, PROTECTED};
 use crate::base::{
-    EXTERNAL_NAME, FINALIZER, Location, Managed, Method, Object, PAUSED, Versioned, Write, annotate,
-    is_tracking_key, merge_patch, without_removals,
+    EXTERNAL_NAME, FINALIZER, Location, Managed, Object, PAUSED, Versioned, Write, annotate, is_tracking_key,
+    merge_patch,
 };
-use crate::change::Section;
 use crate::engine;
 use crate::findings::Finding;
 
@@ -124,6 +119,35 @@ pub fn request_observation(successor: &Value) -> Option<Write> {
     Some(Write::patch(successor, json!({"metadata": {"annotations": {PREDECESSOR: link.encode()}}})))
 }
 
+/// Lets the observe-only successor manage the live resource. The patch undoes [`observe_only`]: it goes from what
+/// [`create`] recorded in the link to `desired`, which has the user's management policies and Secret.
+pub fn activate(
+    world: &HandoverInput<'_>,
+    mark: &Handover,
+    (successor, stored_link): (&Value, &Link),
+    desired: &Value,
+) -> Write {
+    let mut patch = stored_link.changes_to(desired);
+    // Add the live values that the spec lacks, and that the provider would otherwise reset.
+    settings::add_carried_settings(world, successor, desired, &mut patch);
+    annotate(&mut patch, PREDECESSOR, Some(&active_link(world, mark, desired).encode()));
+    Write::patch(successor, patch)
+}
+
+/// The link of an active successor that has received `desired`.
+pub fn active_link(world: &HandoverInput<'_>, mark: &Handover, desired: &Value) -> Link {
+    Link {
+        alias_uid: world.old.uid().to_owned(),
+        active: true,
+        forwarded: with_digests(desired),
+        switch_backs: mark.switch_backs,
+        manifests: Manifest::of_all_sources(world.pack, world.old),
+        filled_by_old_provider: filled_by_provider(world.old),
+        last_copy_number: mark.last_copy.as_ref().map_or(0, |copy| copy.number),
+        ..Link::default()
+    }
+}
+
 /// Pauses the successor and makes it permanently observe-only, so that it can be deleted safely.
 pub fn retire(successor: &Value, stored_link: &Link) -> Write {
     let paused = true;
@@ -131,134 +155,4 @@ pub fn retire(successor: &Value, stored_link: &Link) -> Write {
     let new_link = Link { active: false, retired: true, ..stored_link.clone() };
     annotate(&mut patch, PREDECESSOR, Some(&new_link.encode()));
     Write::patch(successor, patch)
-}
-
-/// The write that forwards what has changed on the alias since `stored_link` was written. None if nothing has. An
-/// observe-only successor was created without the user's management policies and Secret, so these count as changes, and
-/// the first write activates it.
-pub fn activate_or_forward(
-    world: &HandoverInput<'_>,
-    mark: &Handover,
-    (successor, stored_link): (&Value, &Link),
-    desired: &Value,
-) -> Option<Write> {
-    let new_link = Link {
-        alias_uid: world.old.uid().to_owned(),
-        active: true,
-        forwarded: with_digests(desired),
-        turn: mark.turn,
-        manifests: Manifest::of_all_sources(world.pack, world.old),
-        filled_by_old_provider: filled_by_provider(world.old),
-        last_copy_number: mark.copied.as_ref().map_or(0, |copied| copied.number),
-        ..Link::default()
-    };
-    if new_link == *stored_link {
-        return None;
-    }
-    let mut patch = if stored_link.active {
-        let mut edits = if stored_link.is_up_to_date_with(world.old, mark) {
-            alias_edits(mark, stored_link, desired)
-        } else {
-            patch_after_alias_returns(world, (successor, stored_link), &new_link, desired)
-        };
-        keep_carried_settings(world, (successor, stored_link), desired, &mut edits);
-        edits
-    } else {
-        let mut activation = stored_link.changes_to(desired);
-        settings::add_carried_settings(world, successor, desired, &mut activation);
-        activation
-    };
-    annotate(&mut patch, PREDECESSOR, Some(&new_link.encode()));
-    Some(Write::patch(successor, patch))
-}
-
-/// The merge patch of the user's edits to the alias. We also write to the alias ourselves, to copy direct edits of the
-/// successor to it. Those values (`mark.copied`) must not be sent back.
-fn alias_edits(mark: &Handover, stored_link: &Link, desired: &Value) -> Value {
-    let mut baseline = stored_link.clone();
-    // If `forwarded` does not include our last copy yet, add it, so that it does not show as a change.
-    if let Some(copied) = &mark.copied
-        && copied.number != stored_link.last_copy_number
-    {
-        json_patch::merge(&mut baseline.forwarded, &copied.patch);
-    }
-    baseline.changes_to(desired)
-}
-
-/// The successor's merge patch after the alias was recreated, or after a source that applied the successor has switched
-/// back to the old kind. It also erases the signs that a source applies the successor, so that forwarding goes on.
-fn patch_after_alias_returns(
-    world: &HandoverInput<'_>,
-    (successor, stored_link): (&Value, &Link),
-    new_link: &Link,
-    desired: &Value,
-) -> Value {
-    // A recreated alias lacks the fields that others had added, so forward no removals.
-    let mut patch = without_removals(&stored_link.changes_to(desired));
-    let source_has_switched_back = stored_link.turn != new_link.turn;
-    if source_has_switched_back {
-        replay_source_request(world, (successor, stored_link), &new_link.manifests, &mut patch);
-        erase_source_traces(successor, &mut patch);
-    } else if is_declared(successor) {
-        // The successor only looks declared because it was applied from a backup.
-        erase_source_traces(successor, &mut patch);
-    }
-    patch
-}
-
-/// Takes the removal of any carried setting out of `patch`, unless the alias now has that setting in `initProvider`.
-fn keep_carried_settings(
-    world: &HandoverInput<'_>,
-    (successor, link): (&Value, &Link),
-    desired: &Value,
-    patch: &mut Value,
-) {
-    for name in settings::carried_settings(world.succession, successor, link) {
-        let at = Section::ForProvider.path().key(&name).location_before_list();
-        let is_removed = at.get(patch) == Some(&Value::Null);
-        let is_in_init_provider =
-            Section::InitProvider.path().key(&name).location_before_list().get(desired).is_some();
-        if is_removed && !is_in_init_provider {
-            at.remove(patch);
-        }
-    }
-}
-
-/// For a source that has switched back to the alias: replaces the spec and the pause in `patch` with what that source's
-/// request would have done, had it gone to the successor. The alias's other values may be older than the successor's
-/// last edit, so they are not forwarded. The source's manifest is the newest, and so the last, of `alias_manifests`.
-///
-/// An object's `inputs` are its spec and its pause annotation, converted to the new kind.
-fn replay_source_request(
-    world: &HandoverInput<'_>,
-    (successor, link): (&Value, &Link),
-    alias_manifests: &[Manifest],
-    patch: &mut Value,
-) {
-    let Some(mut manifest) = alias_manifests.last().cloned() else { return };
-    if manifest.method == Method::Replace {
-        // A replace writes every field, but `managedFields` does not show unchanged ones. Use the whole object.
-        manifest.inputs = inputs(world.pack, &without_handover_pause(world.old));
-    }
-    // Find the same tool's previous manifest, on the successor or in its link, to remove what the tool has dropped.
-    let previous_manifest = Manifest::of_all_sources(world.pack, successor)
-        .into_iter()
-        .filter(Manifest::is_readable_from_object)
-        .chain(link.manifests.clone())
-        .find(|candidate| manifest.has_same_manager(candidate));
-
-    let live_inputs = inputs(world.pack, successor);
-    let mut new_inputs = live_inputs.clone();
-    manifest.apply(
-        previous_manifest.as_ref(),
-        &mut new_inputs,
-        &settings::auto_filled_settings(successor, link),
-    );
-
-    patch["spec"] = merge_patch(&live_inputs["spec"], &new_inputs["spec"]);
-    // Take the pause out of `patch`. Put it back (as null, to unpause) only if this request changes it.
-    annotate(patch, PAUSED, None);
-    if new_inputs.is_paused() != live_inputs.is_paused() {
-        patch["metadata"]["annotations"][PAUSED] = json!(new_inputs.annotation(PAUSED));
-    }
 }

@@ -28,18 +28,29 @@ pub fn summary(object: &Value) -> Value {
         "metadata": Value::Object(metadata),
         "spec": {"managementPolicies": object["spec"]["managementPolicies"]},
     });
-    // Keep only two `Synced` failures: edits are not forwarded to the new object, or the provider cannot decode.
-    if let Some(synced) = not_forwarded_condition(object) {
-        summary["status"] = json!({"conditions": [{"type": synced.name, "reason": synced.reason}]});
-    } else if ProviderError::of(object) == Some(ProviderError::CannotDecode) {
-        summary["status"] =
-            json!({"conditions": [{"type": "Synced", "status": "False", "message": CANNOT_DECODE}]});
+    if let Some(condition) = kept_condition(object) {
+        summary["status"] = json!({"conditions": [condition]});
     }
     empty_long_annotations(&mut summary);
-    // An empty last-applied annotation keeps `is_declared` true for the summary, which has no `managedFields`.
+    // The summary has no `managedFields`. An empty last-applied annotation keeps `is_declared` true for it.
     annotate(&mut summary, LAST_APPLIED, is_declared(object).then_some(""));
-    // Keep our own annotations (`Link` on a new-kind object, `Handover` on an old one) without their copies of the
-    // spec.
+    shorten_our_annotations(object, &mut summary);
+    summary
+}
+
+/// The `Synced` condition, cut to what identifies it, if it reports one of two failures: the old object's edits do not
+/// reach the new object, or the provider cannot decode the object.
+fn kept_condition(object: &Value) -> Option<Value> {
+    if let Some(synced) = not_forwarded_condition(object) {
+        return Some(json!({"type": synced.name, "reason": synced.reason}));
+    }
+    let cannot_decode = ProviderError::of(object) == Some(ProviderError::CannotDecode);
+    cannot_decode.then(|| json!({"type": "Synced", "status": "False", "message": CANNOT_DECODE}))
+}
+
+/// Drops the copies of the spec from our annotations: `Link` on a new-kind object, and on an old one `Handover` and
+/// the saved Helm manifest. An unreadable `Link` or `Handover` stays as it is.
+fn shorten_our_annotations(object: &Value, summary: &mut Value) {
     if let Ok(Some(link)) = Link::on(object) {
         let short_link = Link {
             forwarded: Value::Null,
@@ -48,14 +59,13 @@ pub fn summary(object: &Value) -> Value {
             last_copy_number: 0,
             ..link
         };
-        annotate(&mut summary, PREDECESSOR, Some(&short_link.encode()));
+        annotate(summary, PREDECESSOR, Some(&short_link.encode()));
     }
-    annotate(&mut summary, HELM_MANIFEST, None);
-    if let Ok(Some(mark)) = Handover::on(object) {
-        let short_mark = Handover { copied: None, ..mark };
-        annotate(&mut summary, HANDOVER, Some(&short_mark.encode()));
+    annotate(summary, HELM_MANIFEST, None);
+    if let Ok(Some(handover)) = Handover::on(object) {
+        let short_handover = Handover { last_copy: None, ..handover };
+        annotate(summary, HANDOVER, Some(&short_handover.encode()));
     }
-    summary
 }
 
 fn empty_long_annotations(object: &mut Value) {

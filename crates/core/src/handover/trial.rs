@@ -7,8 +7,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::checks::{self, Observation};
 use super::complaint::RECONCILE_PAUSED;
+use super::observation::{Observation, check_observation};
 use super::{Handover, HandoverInput, settings, successor};
 use crate::base::names::TRIAL;
 use crate::base::{
@@ -76,7 +76,7 @@ pub fn remove_copy(copy: &Value) -> Option<Write> {
 }
 
 impl<'a> Trial<'a> {
-    /// The input for the handover's own checks, with `original` in the place of the old object.
+    /// The input for the handover's own checks, with `original` as the old object.
     fn world(&self) -> HandoverInput<'a> {
         HandoverInput {
             new_kind_settings: &self.crd.for_provider_fields,
@@ -120,7 +120,7 @@ impl<'a> Trial<'a> {
             Ok(desired) => desired,
             Err(findings) => return TrialResult { findings, ..TrialResult::default() },
         };
-        let findings = match checks::check_observation(&world, copy, &desired) {
+        let findings = match check_observation(&world, copy, &desired) {
             Observation::Refuted(findings) => findings,
             Observation::Confirmed | Observation::Pending => Vec::new(),
         };

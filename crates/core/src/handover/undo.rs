@@ -11,7 +11,8 @@
 
 use serde_json::{Value, json};
 
-use super::attachments::{move_attachments_to_old, move_secrets_to};
+use super::attachments::{move_attachments_to_old, move_secrets_to_old};
+use super::observation::unwanted_changes;
 use super::request::inputs;
 use super::{
     Awaited, Handover, HandoverInput, Link, LinkedSuccessor, Move, Phase, SettledState, Step, checks,
@@ -32,8 +33,10 @@ pub fn rollback_step(
     mark: Option<&Handover>,
     linked: LinkedSuccessor<'_>,
 ) -> Step {
-    // Only the upgrade holds this deletion up: the old provider would carry it out, and delete the live resource.
-    if world.is_provider_upgraded && world.old.is_deleting() && world.old.has_finalizer() {
+    // The upgraded provider ignores the old kind. The old one would finish this deletion, and delete the live resource.
+    let is_deletion_stuck =
+        world.is_provider_upgraded && world.old.is_deleting() && world.old.has_finalizer();
+    if is_deletion_stuck {
         return Step::Blocked(vec![pending_deletion(world)]);
     }
     let Some(mark) = mark else {
@@ -43,7 +46,7 @@ pub fn rollback_step(
         return Step::Wait(Awaited::Downgrade);
     }
     match mark.phase {
-        // The successor was never activated, so it can be removed at once.
+        // The successor is normally still observe-only. If it is not, `undoing_step` goes through `Retiring` first.
         Phase::Adopting => write_mark(world, Move::BeginRollback, mark, Phase::Undoing),
         // The successor is gone, and may have created the resource. The old object has no ID, so it would create
         // another if it got control back.
@@ -66,9 +69,7 @@ fn remove_leftovers(world: &HandoverInput<'_>, linked: LinkedSuccessor<'_>) -> S
         && !link.active
     {
         // A concurrent run, working from outdated reads, created this successor after the move was undone.
-        let co_owner = None;
-        return move_secrets_to(world, world.old, co_owner)
-            .unwrap_or_else(|| delete_successor(successor, link));
+        return move_secrets_to_old(world).unwrap_or_else(|| delete_successor(successor, link));
     }
     give_up_field_ownership(world)
 }
@@ -76,15 +77,46 @@ fn remove_leftovers(world: &HandoverInput<'_>, linked: LinkedSuccessor<'_>) -> S
 /// The rollback step while the alias's edits are forwarded to the successor. Pending edits are copied first, so that
 /// both objects hold the same values.
 fn roll_back_alias(world: &HandoverInput<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
-    let forwarding = forward::forwarding_step(world, mark, linked);
-    if !matches!(forwarding, Step::Done(_)) {
-        return forwarding;
+    match (forward::forwarding_step(world, mark, linked), linked) {
+        (Step::Done(_), Some((successor, _))) => begin_rollback_if_safe(world, mark, successor),
+        (forwarding_step, _) => forwarding_step,
     }
-    let Some((successor, _)) = linked else { return forwarding };
-    if let Some(step) = check_before_rollback(world, mark, successor) {
-        return step;
+}
+
+/// Enters `Retiring`, unless the alias's spec differs from the live resource: the old provider will act on that spec.
+fn begin_rollback_if_safe(world: &HandoverInput<'_>, mark: &Handover, successor: &Value) -> Step {
+    if is_creating(successor) {
+        return Step::Wait(Awaited::Provider);
     }
-    write_mark(world, Move::BeginRollback, &mark.with_successor_uid(successor), Phase::Retiring)
+    let alias_as_new_kind = match successor::desired_state(world, mark) {
+        Ok(converted) => converted,
+        Err(reasons) => return Step::Blocked(reasons),
+    };
+    let is_observed = !successor["status"]["atProvider"]["id"].is_null();
+    let differences =
+        if is_observed { unwanted_changes(world, successor, &alias_as_new_kind) } else { Vec::new() };
+    if differences.is_empty() {
+        write_mark(world, Move::BeginRollback, &mark.with_successor_uid(successor), Phase::Retiring)
+    } else if may_provider_catch_up(world, successor, &alias_as_new_kind, &differences) {
+        Step::Wait(Awaited::Provider)
+    } else {
+        Step::Blocked(differences)
+    }
+}
+
+/// Whether waiting may end the `differences` between the alias and the live resource. If the successor's spec has the
+/// alias's values, the provider is still applying them, or has done so since its last observation.
+fn may_provider_catch_up(
+    world: &HandoverInput<'_>,
+    successor: &Value,
+    alias_as_new_kind: &Value,
+    differences: &[Finding],
+) -> bool {
+    let successor_inputs = inputs(world.pack, successor);
+    let has_values_of_alias = differences
+        .iter()
+        .all(|difference| difference.path.get(alias_as_new_kind) == difference.path.get(&successor_inputs));
+    has_values_of_alias && !successor.is_paused() && !world.observation_timed_out
 }
 
 fn pending_deletion(world: &HandoverInput<'_>) -> Finding {
@@ -94,38 +126,6 @@ fn pending_deletion(world: &HandoverInput<'_>) -> Finding {
     );
     let fix = format!("Do not downgrade yet. {}", checks::recovery_advice(world));
     BEING_DELETED.finding(Location::from_keys(&["metadata", "deletionTimestamp"]), message, fix)
-}
-
-/// Checks that the alias's spec matches the live resource, because the old provider will act on that spec. Returns the
-/// step that waits or blocks, or None if the rollback may begin.
-fn check_before_rollback(world: &HandoverInput<'_>, mark: &Handover, successor: &Value) -> Option<Step> {
-    if is_creating(successor) {
-        return Some(Step::Wait(Awaited::Provider));
-    }
-    let desired = match successor::desired_state(world, mark) {
-        Ok(desired) => desired,
-        Err(reasons) => return Some(Step::Blocked(reasons)),
-    };
-    let is_observed = !successor["status"]["atProvider"]["id"].is_null();
-    // Without an observation of the live resource, there is nothing to compare.
-    if !is_observed {
-        return None;
-    }
-    let differences = checks::unwanted_changes(world, successor, &desired);
-    if differences.is_empty() {
-        return None;
-    }
-    // If the successor's spec has the alias's values, the provider is still applying them, or has done so since its
-    // last observation. Waiting resolves that, unless the successor is paused.
-    let successor_inputs = inputs(world.pack, successor);
-    let is_under_way = differences
-        .iter()
-        .all(|difference| difference.path.get(&desired) == difference.path.get(&successor_inputs));
-    if is_under_way && !successor.is_paused() && !world.observation_timed_out {
-        Some(Step::Wait(Awaited::Provider))
-    } else {
-        Some(Step::Blocked(differences))
-    }
 }
 
 /// Whether the provider may be creating the live resource, and has yet to record its ID.
@@ -143,6 +143,7 @@ pub fn undo_after_successor_deleted(world: &HandoverInput<'_>, mark: &Handover) 
 /// The `Retiring` phase: make the successor observe-only, then enter `Undoing`. If the successor created the resource,
 /// the old object gets its ID.
 pub fn retiring_step(world: &HandoverInput<'_>, mark: &Handover, linked: LinkedSuccessor<'_>) -> Step {
+    // A successor with another UID than the mark's means that ours was deleted, and then created again.
     let Some((successor, link)) = linked.filter(|(successor, _)| mark.refers_to(successor)) else {
         return undo_after_successor_deleted(world, mark);
     };
@@ -150,7 +151,8 @@ pub fn retiring_step(world: &HandoverInput<'_>, mark: &Handover, linked: LinkedS
     if link.active && (successor.is_deleting() || is_creating(successor)) {
         return Step::Wait(Awaited::Provider);
     }
-    if !link.retired || !successor.is_observe_only() {
+    let is_retired = link.retired && successor.is_observe_only();
+    if !is_retired {
         return Step::Do(Move::Deactivate, successor::retire(successor, link));
     }
     let mut patch = mark.patch_for_phase(Phase::Undoing);

@@ -52,9 +52,7 @@ fn a_long_annotation_is_copied_once_and_sent_again_only_when_it_changes() {
     assert_eq!(annotation_bytes_over_limit(&created, 0), None);
 
     let link = Link::on(&created).unwrap().unwrap();
-    let Some(Write::Patch(_, patch)) =
-        successor::activate_or_forward(&world, &mark, (&created, &link), &desired)
-    else {
+    let Write::Patch(_, patch) = successor::activate(&world, &mark, (&created, &link), &desired) else {
         unreachable!()
     };
     assert_eq!(patch.annotation("notes"), None);

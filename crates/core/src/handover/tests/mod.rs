@@ -72,12 +72,12 @@ fn the_marks_have_format_1() {
     let mark = Handover {
         rescued: false,
         unknown_chart_paths: Vec::new(),
-        copied: None,
+        last_copy: None,
         phase: Phase::Forwarding,
         had_id: true,
         user_paused: false,
         successor_uid: None,
-        turn: 0,
+        switch_backs: 0,
     };
     assert_eq!((mark.encode().as_str(), Handover::decode(handover)), (handover, Ok(mark)));
     let link = r#"{"active":true,"aliasUid":"1","forwarded":{"spec":{}},"version":1}"#;
