@@ -183,7 +183,7 @@ fn plan_from_backup(
     shows_diffs: bool,
 ) -> anyhow::Result<Exit> {
     // The rules that a pack includes from the previous provider upgrade are for manifests, not for stored objects.
-    let pack = common.connection.pack.clone().load()?.without_earlier_rules();
+    let pack = common.connection.pack.clone().load()?.without_previous_upgrade_rules();
     let new_crds = read_crds(crds)?;
     // Some fields are a one-item list in one provider release, and an object in another. Follow the new CRDs.
     let adapted_pack = new_crds.adapt_pack_to_crds(&pack);

@@ -8,7 +8,7 @@ use anyhow::{Context, bail, ensure};
 use clap::Args;
 use futures::TryStreamExt;
 use linode_migrate_cluster::client::{Cluster, Collection, RequestLimits};
-use linode_migrate_core::authoring::{Release, Usage};
+use linode_migrate_core::authoring::{CrdSet, Usage};
 use linode_migrate_core::rules::{Kind, Pack};
 use linode_migrate_core::syntax::yaml;
 use linode_migrate_files::list_files;
@@ -35,7 +35,7 @@ pub struct KindsInUse {
 
 impl KindsInUse {
     /// Removes the CRDs of unused kinds from both releases. Does nothing if neither option is given.
-    pub fn drop_unused_crds(self, old: &mut Release, new: &mut Release) -> anyhow::Result<()> {
+    pub fn drop_unused_crds(self, old: &mut CrdSet, new: &mut CrdSet) -> anyhow::Result<()> {
         if self.folders.is_empty() && !self.in_cluster {
             return Ok(());
         }

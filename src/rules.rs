@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{anyhow, bail, ensure};
 use clap::{Args, Subcommand};
 use linode_migrate_core::admission::registration;
-use linode_migrate_core::authoring::{self, Release};
+use linode_migrate_core::authoring::{self, CrdSet};
 use linode_migrate_core::base::names::TOOL;
 use linode_migrate_core::openapi::{Endpoint, crd_with_both_versions};
 use linode_migrate_core::rules::{DEFAULT_PACK, Pack, compress_pack};
@@ -187,7 +187,7 @@ fn chart_pack_value(options: PackOptions) -> anyhow::Result<String> {
     let names = names_allowed_in_chart_values(&pack);
     // A pack can include the rules of the previous provider upgrade, to convert older files. The webhooks leave those
     // out.
-    let mut value = registration::chart_config(&pack.without_earlier_rules());
+    let mut value = registration::chart_config(&pack.without_previous_upgrade_rules());
     value["names"] = names;
     for (key, field) in fields_that_carry_pack(text)? {
         value[key] = field;
@@ -199,8 +199,8 @@ fn chart_pack_value(options: PackOptions) -> anyhow::Result<String> {
 fn names_allowed_in_chart_values(pack: &Pack) -> Value {
     json!({
         // What a user can accept, such as `monthly-window`, and the kinds of the objects to accept it for.
-        "decisions": pack.acceptable_ids().collect::<Vec<_>>(),
-        "kinds": pack.decidable_kinds().collect::<BTreeSet<_>>(),
+        "decisions": pack.decision_ids().collect::<Vec<_>>(),
+        "kinds": pack.kinds_that_take_decisions().collect::<BTreeSet<_>>(),
         // The lookup tables that a user can extend, such as `regions`.
         "tables": pack.table_names,
     })
@@ -230,7 +230,7 @@ fn fields_that_carry_pack(text: String) -> anyhow::Result<Vec<(&'static str, Val
 }
 
 impl Releases {
-    fn read(&self) -> anyhow::Result<(Release, Release)> {
+    fn read(&self) -> anyhow::Result<(CrdSet, CrdSet)> {
         Ok((read_crds(&self.old)?, read_crds(&self.new)?))
     }
 }

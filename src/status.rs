@@ -12,7 +12,7 @@ use linode_migrate_cluster::client::{RequestLimits, pauses_up_to};
 use linode_migrate_cluster::migrator::{
     self, ClusterAddress, Database, Migrator, Selection, Stage, StatusRequest,
 };
-use linode_migrate_core::authoring::Release;
+use linode_migrate_core::authoring::CrdSet;
 use linode_migrate_files::read_crds;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
@@ -98,8 +98,8 @@ impl Status {
             return print_styled(&cluster.to_screen());
         }
         let reason = cluster.blockers.join(" ");
-        if cluster.place.server.is_some() {
-            eprintln!("error: {}: {reason}", cluster.place);
+        if cluster.address.server.is_some() {
+            eprintln!("error: {}: {reason}", cluster.address);
         } else {
             eprintln!("error: {reason}");
         }
@@ -125,7 +125,7 @@ impl Status {
     async fn poll(
         &self,
         context: Option<String>,
-        new_release: Option<&Release>,
+        new_release: Option<&CrdSet>,
         deadline: Instant,
     ) -> migrator::Status {
         let mut growing_pauses = pauses_up_to(LONGEST_PAUSE);
@@ -136,43 +136,43 @@ impl Status {
 
             let has_arrived = status.stage.satisfies(wanted);
             // Without a server's address, the kubeconfig is at fault, and waiting cannot help.
-            let has_bad_kubeconfig = status.place.server.is_none();
+            let has_bad_kubeconfig = status.address.server.is_none();
             let time_left = deadline.saturating_duration_since(Instant::now());
             if has_arrived || has_bad_kubeconfig || time_left.is_zero() {
                 return status;
             }
             if printed_stage != Some(status.stage) {
                 printed_stage = Some(status.stage);
-                eprintln!("{} is {}. Waiting for {wanted}.", status.place, status.stage);
+                eprintln!("{} is {}. Waiting for {wanted}.", status.address, status.stage);
             }
             sleep(growing_pauses.next().unwrap_or_default().min(time_left)).await;
         }
     }
 
     /// Fetches the status once. Any error becomes a status with the stage `Unreachable`.
-    async fn fetch(&self, context: Option<&str>, new_release: Option<&Release>) -> migrator::Status {
-        let (config, place) = match self.connection.load_config_for_context(context).await {
+    async fn fetch(&self, context: Option<&str>, new_release: Option<&CrdSet>) -> migrator::Status {
+        let (config, address) = match self.connection.load_config_for_context(context).await {
             Ok(loaded) => loaded,
             Err(error) => {
-                let place = ClusterAddress { context: context.map(str::to_owned), server: None };
-                return migrator::Status::unreachable(place, &error);
+                let address = ClusterAddress { context: context.map(str::to_owned), server: None };
+                return migrator::Status::unreachable(address, &error);
             }
         };
-        let result = Box::pin(self.connect_and_read(config, place.clone(), context, new_release)).await;
-        result.unwrap_or_else(|error| migrator::Status::unreachable(place, &error))
+        let result = Box::pin(self.connect_and_read(config, address.clone(), context, new_release)).await;
+        result.unwrap_or_else(|error| migrator::Status::unreachable(address, &error))
     }
 
     async fn connect_and_read(
         &self,
         config: kube::Config,
-        place: ClusterAddress,
+        address: ClusterAddress,
         context: Option<&str>,
-        new_release: Option<&Release>,
+        new_release: Option<&CrdSet>,
     ) -> anyhow::Result<migrator::Status> {
         let (cluster, notes) = self.connection.connect(config, RequestLimits::DEFAULT).await?;
         let invocation = self.connection.invocation(context);
         let request =
-            StatusRequest { place, invocation, notes, with_databases: self.shows_table(), new_release };
+            StatusRequest { address, invocation, notes, with_databases: self.shows_table(), new_release };
         let backup = None;
         Migrator::new(cluster, Selection::default(), backup).status(request).await
     }

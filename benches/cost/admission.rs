@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use harness::{ControlPlane, LIST_WINDOW, MAP_WINDOW, Release, Side, crds, mysql_v2_with_window, until, url};
+use harness::{
+    ControlPlane, LIST_WINDOW, MAP_WINDOW, RunningChart, Side, crds, mysql_v2_with_window, until, url,
+};
 use serde_json::{Value, json};
 
 use crate::gauges::{Metrics, percentile, seconds};
@@ -44,7 +46,7 @@ fn with_policy(bridged: &ControlPlane) -> Arc<ControlPlane> {
     let mut crd = bridged.api.get("CustomResourceDefinition", &crds::name("MySQLv2"));
     crd["metadata"] = json!({"name": crds::name("MySQLv2")});
     crds::create_or_replace(&cluster, [&crd]);
-    cluster.apply("", POLICY).ok();
+    cluster.apply("", POLICY).succeeds();
     cluster
 }
 
@@ -61,7 +63,7 @@ fn compare<const N: usize>(write: impl Fn(usize, usize)) -> [(f64, f64); N] {
 }
 
 /// The seconds spent so far on mutation: in the API server's plugin, in its calls to us, and in our handler.
-fn mutation_seconds(cluster: &ControlPlane, release: &Release) -> [f64; 3] {
+fn mutation_seconds(cluster: &ControlPlane, release: &RunningChart) -> [f64; 3] {
     let api_server = Metrics::of_api_server(cluster);
     [
         api_server.sum(

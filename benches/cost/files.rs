@@ -44,7 +44,7 @@ impl Repository {
         let mut command = Command::new(binary());
         let process =
             Process::spawn(command.args(["check", "."]).current_dir(&self.folder), logs.path().join("log"));
-        let peak = std::iter::from_fn(|| process.memory("VmHWM")).last().unwrap();
+        let peak = std::iter::from_fn(|| process.memory_mib("VmHWM")).last().unwrap();
         assert!(process.log().contains(": 0 findings."), "{}", process.log());
         peak
     }

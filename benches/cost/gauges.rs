@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use harness::{ControlPlane, Process, Release};
+use harness::{ControlPlane, Process, RunningChart};
 
 /// Linux reports CPU time in hundredths of a second.
 const TICKS_PER_SECOND: f64 = 100.0;
@@ -24,7 +24,7 @@ pub fn cpu_seconds(process: &Process) -> Option<f64> {
     Some(user_and_system.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_PER_SECOND)
 }
 
-pub fn pod_cpu_seconds(release: &Release) -> f64 {
+pub fn pod_cpu_seconds(release: &RunningChart) -> f64 {
     cpu_seconds(&release.pods.lock().unwrap()[0].process).unwrap()
 }
 
@@ -36,7 +36,7 @@ impl Metrics {
         Self(cluster.api.send("GET", "/metrics", None).unwrap().as_str().unwrap().to_owned())
     }
 
-    pub fn of_pod(release: &Release) -> Self {
+    pub fn of_pod(release: &RunningChart) -> Self {
         Self(release.pods.lock().unwrap()[0].get("/metrics"))
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use harness::{Release, Side, crds, estate, in_parallel};
+use harness::{RunningChart, Side, crds, estate, in_parallel};
 use serde_json::json;
 
 use crate::load::{cluster_on, run_tool};
@@ -16,7 +16,7 @@ const PATIENCE: Duration = Duration::from_mins(2);
 
 pub fn run(table: &mut Table) {
     let cluster = cluster_on(Side::Before);
-    let release = Release::without_relay(&cluster);
+    let release = RunningChart::without_relay(&cluster);
     release.roll_out();
     let mut stored = 0;
     for count in [200, 2000] {
@@ -42,7 +42,7 @@ pub fn run(table: &mut Table) {
             assert!(started.elapsed() < PATIENCE, "the sweep does not end");
             std::thread::sleep(Duration::from_millis(200));
         }
-        let peak = || release.pods.lock().unwrap()[0].process.memory("VmHWM").unwrap();
+        let peak = || release.pods.lock().unwrap()[0].process.memory_mib("VmHWM").unwrap();
         let sweeping = peak();
 
         release.stop_pod(0);

@@ -4,7 +4,9 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
-use harness::{Api, ControlPlane, Process, Release, Side, binary, crds, in_parallel, merged, until, url};
+use harness::{
+    Api, ControlPlane, Process, RunningChart, Side, binary, crds, in_parallel, merged, until, url,
+};
 use serde_json::{Value, json};
 
 use crate::gauges::{api_server_cpu_seconds, cpu_seconds, seconds};
@@ -16,8 +18,8 @@ pub fn cluster_on(side: Side) -> Arc<ControlPlane> {
 }
 
 /// The chart with one replica, once it has bridged the CRDs.
-pub fn install(cluster: &Arc<ControlPlane>) -> Release {
-    let release = Release::without_relay(cluster);
+pub fn install(cluster: &Arc<ControlPlane>) -> RunningChart {
+    let release = RunningChart::without_relay(cluster);
     release.roll_out();
     let is_bridged = |crd: &Value| crd.to_string().contains("linode-migrate/bridge");
     cluster.api.until("CustomResourceDefinition", &crds::name("MySQLv2"), "is bridged", is_bridged);
@@ -77,7 +79,7 @@ pub fn run_tool(cluster: &ControlPlane, args: &str) -> Usage {
     usage.seconds = seconds(|| {
         let mut process = Process::spawn(command.args(args.split(' ')), cluster.dir().join("tool.log"));
         while process.exit_code().is_none() {
-            usage.peak_mebibytes = process.memory("VmHWM").unwrap_or(usage.peak_mebibytes);
+            usage.peak_mebibytes = process.memory_mib("VmHWM").unwrap_or(usage.peak_mebibytes);
             usage.cpu_seconds = cpu_seconds(&process).unwrap_or(usage.cpu_seconds);
             std::thread::sleep(Duration::from_millis(20));
         }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use harness::{Release, Side, crds, estate, in_parallel};
+use harness::{RunningChart, Side, crds, estate, in_parallel};
 
 use crate::gauges::pod_cpu_seconds;
 use crate::load::{cluster_on, install, live};
@@ -13,7 +13,7 @@ const OBJECTS: usize = 10_000;
 const QUIET: Duration = Duration::from_secs(12);
 const PATIENCE: Duration = Duration::from_mins(10);
 
-fn report(table: &mut Table, work: &str, release: &Release) {
+fn report(table: &mut Table, work: &str, release: &RunningChart) {
     release.leader_index();
     let started = Instant::now();
     loop {
@@ -27,7 +27,7 @@ fn report(table: &mut Table, work: &str, release: &Release) {
     let process = &release.pods.lock().unwrap()[0].process;
     for (part, field) in [("resident", "VmRSS"), ("of which not mapped files", "RssAnon"), ("peak", "VmHWM")]
     {
-        table.memory(&format!("{work}, {part}"), process.memory(field).unwrap());
+        table.memory(&format!("{work}, {part}"), process.memory_mib(field).unwrap());
     }
 }
 

@@ -1,6 +1,6 @@
 //! `migrate` on stored objects, against as many plain patches on a twin cluster without webhooks.
 
-use harness::{Release, Side, crds, estate};
+use harness::{RunningChart, Side, crds, estate};
 
 use crate::gauges::{api_server_cpu_seconds, pod_cpu_seconds, seconds};
 use crate::load::{Usage, cluster_on, plain_patches, run_tool, settle, store};
@@ -26,7 +26,7 @@ fn round(count: usize) -> Round {
     for side in [&plain, &cluster] {
         store(&side.api, &estate::manifest("site"), count);
     }
-    let release = Release::without_relay(&cluster);
+    let release = RunningChart::without_relay(&cluster);
     release.hold_lease(3600);
     release.roll_out();
     crds::install(&cluster, Side::After);
@@ -51,7 +51,7 @@ fn round(count: usize) -> Round {
     let second_half = patches(count / 2..count);
     assert!(cluster.api.list("Domain").iter().all(|it| it["spec"]["forProvider"]["group"].is_null()));
 
-    let label = |number| drop(plain.kubectl(&format!("label domain copy-{number} by=kubectl")).ok());
+    let label = |number| drop(plain.kubectl(&format!("label domain copy-{number} by=kubectl")).succeeds());
     let per_kubectl = seconds(|| (0..KUBECTL_SAMPLE).for_each(label)) / KUBECTL_SAMPLE as f64;
     Round {
         tool,

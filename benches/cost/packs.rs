@@ -88,7 +88,7 @@ fn authoring(table: &mut Table, folder: &Path, release: &Path) {
         let (mut process, mut peak) = (Process::spawn(&mut command, log.clone()), 0.0);
         let took = seconds(|| {
             while process.exit_code().is_none() {
-                peak = process.memory("VmHWM").unwrap_or(peak);
+                peak = process.memory_mib("VmHWM").unwrap_or(peak);
                 std::thread::sleep(Duration::from_millis(5));
             }
         });

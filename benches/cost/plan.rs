@@ -18,7 +18,7 @@ pub fn run(table: &mut Table) {
     let provider = Provider::start(&cluster.api, Side::Before);
     in_parallel(DATABASES, 2, |number| {
         let name = format!("db-{number}");
-        Apply::ClientSide.upgrade(&cluster, &name, Some(&old_database("MySQL", &name))).ok();
+        Apply::ClientSide.upgrade(&cluster, &name, Some(&old_database("MySQL", &name))).succeeds();
     });
     assert_eq!(provider.take_ledger().len(), DATABASES);
     provider.stop();
@@ -42,7 +42,7 @@ pub fn run(table: &mut Table) {
             .unwrap();
     });
     in_parallel(RELEASES, 2, |number| {
-        Apply::ClientSide.upgrade(&cluster, &format!("app-{number}"), None).ok();
+        Apply::ClientSide.upgrade(&cluster, &format!("app-{number}"), None).succeeds();
     });
     table.compare("`plan` with 1,000 Roles and 200 Helm releases, against without", median(), without, "s");
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use harness::{ControlPlane, Release, Side, crds};
+use harness::{ControlPlane, RunningChart, Side, crds};
 use serde_json::{Value, json};
 
 use crate::gauges::Metrics;
@@ -37,7 +37,7 @@ pub fn run(table: &mut Table) {
 }
 
 /// Each kind has its CRD, and one rule that removes a field.
-fn install_large_pack(cluster: &Arc<ControlPlane>) -> Release {
+fn install_large_pack(cluster: &Arc<ControlPlane>) -> RunningChart {
     let names: Vec<_> = (0..MANY_KINDS).map(|number| format!("XThing{number}")).collect();
     let object = |properties: Value| json!({"type": "object", "properties": properties});
     let schema =
@@ -61,10 +61,10 @@ fn install_large_pack(cluster: &Arc<ControlPlane>) -> Release {
         json!({"formatVersion": 1, "name": "large", "kinds": kinds, "rules": [rule]}).to_string(),
     )
     .unwrap();
-    std::fs::write(&value, cluster.tool(&format!("rules chart --pack {}", pack.display())).ok().stdout)
+    std::fs::write(&value, cluster.tool(&format!("rules chart --pack {}", pack.display())).succeeds().stdout)
         .unwrap();
     let release =
-        Release::without_pods(cluster, &format!("--set replicas=1 --set-file pack={}", value.display()));
+        RunningChart::without_pods(cluster, &format!("--set replicas=1 --set-file pack={}", value.display()));
     release.start_pod();
     release
 }

@@ -59,7 +59,9 @@ fn rotations_and_a_shutdown_fail_no_request() {
 
     step("A re-apply wipes the caBundle");
     let wipe = r#"[{"op":"remove","path":"/webhooks/0/clientConfig/caBundle"}]"#;
-    cluster.kubectl(&format!("patch mutatingwebhookconfiguration linode-migrate --type=json -p {wipe}")).ok();
+    cluster
+        .kubectl(&format!("patch mutatingwebhookconfiguration linode-migrate --type=json -p {wipe}"))
+        .succeeds();
     api.until("MutatingWebhookConfiguration", "linode-migrate", "has its bundle", |it| {
         it["webhooks"][0]["clientConfig"]["caBundle"].is_string()
     });
@@ -72,7 +74,7 @@ fn rotations_and_a_shutdown_fail_no_request() {
     scene.release.await_webhook();
     cluster
         .apply("", &merged(old_database("MySQL", "orders"), "spec: {forProvider: {type: g6-standard-2}}"))
-        .ok();
+        .succeeds();
     api.until("MySQL", "orders", "shows the edit", |alias| {
         alias["status"]["atProvider"]["type"] == "g6-standard-2"
     });
@@ -153,8 +155,8 @@ fn with_every_replica_down_only_old_shapes_are_refused() {
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
     estate::store(cluster);
     scene.switch_to(Side::After);
-    cluster.tool("migrate --name orders,logs,web,reader").ok();
-    cluster.tool("plan --kind Instance").ok().says("Webhook: ready");
+    cluster.tool("migrate --name orders,logs,web,reader").succeeds();
+    cluster.tool("plan --kind Instance").succeeds().says("Webhook: ready");
     scene.release.kill_all();
 
     scene.provider.cloud().database_with_label("orders")["status"] = "updating".into();
@@ -169,10 +171,12 @@ fn with_every_replica_down_only_old_shapes_are_refused() {
         "reader",
         &yaml("spec: {forProvider: {bucketAccess: [{bucketName: b, region: us-sea}]}}"),
     );
-    cluster.kubectl("label mysql/orders mysqlv2/carts instance/web bucket/logs bucket/faraway team=a").ok();
+    cluster
+        .kubectl("label mysql/orders mysqlv2/carts instance/web bucket/logs bucket/faraway team=a")
+        .succeeds();
     cluster
         .apply("", &cluster.convert(&merged(estate::manifest("logs"), "metadata: {name: more-logs}")))
-        .ok();
+        .succeeds();
     crds::create_or_replace(cluster, [&crds::schemaless("XUnrelated")]);
 
     let unanswered = |output: Output| output.exits(1).says("failed calling webhook");
@@ -189,7 +193,7 @@ fn with_every_replica_down_only_old_shapes_are_refused() {
             .contains("failed calling webhook")
     );
     assert_eq!(provider::decode_error(api, Side::After), None);
-    cluster.tool("plan --kind Instance").ok().says("Webhook: not installed, or not reachable");
+    cluster.tool("plan --kind Instance").succeeds().says("Webhook: not installed, or not reachable");
     cluster
         .tool("migrate --kind Domain --timeout 1s")
         .exits(1)
@@ -198,7 +202,7 @@ fn with_every_replica_down_only_old_shapes_are_refused() {
     step("The emergency command from the runbook");
     let command = "delete mutatingwebhookconfiguration,validatingwebhookconfiguration -l app.kubernetes.io/name=linode-migrate";
     assert!(include_str!("../../docs/runbook.md").contains(command));
-    cluster.kubectl(command).ok();
+    cluster.kubectl(command).succeeds();
     let path = format!("{}?dryRun=All", url("MySQLv2"));
     until("writes pass again", || {
         api.send("POST", &path, Some(&mysql_v2_with_window("new", LIST_WINDOW))).is_ok()

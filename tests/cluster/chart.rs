@@ -22,14 +22,14 @@ fn template_as(release: &str, values: &str) -> Output {
 }
 
 fn rendered(values: &str, kind: &str) -> Vec<Value> {
-    let objects: Vec<Value> = serde_saphyr::from_multiple(&template(values).ok().stdout).unwrap();
+    let objects: Vec<Value> = serde_saphyr::from_multiple(&template(values).succeeds().stdout).unwrap();
     objects.into_iter().filter(|object| object["kind"] == kind).collect()
 }
 
 #[test]
 fn the_generated_rules_match_the_pack() {
     let generated =
-        Output::from(Command::new(binary()).args(["rules", "chart"]).output().unwrap()).ok().stdout;
+        Output::from(Command::new(binary()).args(["rules", "chart"]).output().unwrap()).succeeds().stdout;
     let checked_in = std::fs::read_to_string(format!("{CHART}/generated/provider-linode-v4.json")).unwrap();
     assert!(generated == checked_in, "the chart's generated rules are out of date; see docs/development.md");
 }
@@ -41,8 +41,8 @@ fn rendering_is_repeatable_and_holds_no_key() {
         EVERYTHING,
         "--set certificates.mode=certManager,monitoring.serviceMonitor=true,monitoring.alerts=true",
     ] {
-        let first = template(values).ok().stdout;
-        assert_eq!(template(values).ok().stdout, first);
+        let first = template(values).succeeds().stdout;
+        assert_eq!(template(values).succeeds().stdout, first);
         assert!(!first.contains("caBundle:"));
         assert!(
             rendered(values, "Secret")
@@ -108,7 +108,7 @@ fn install_upgrade_and_uninstall_with_least_privilege() {
     let scene = Scene::new("--set drain=0s");
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
     // Under another name, so that nothing is merged into the installed objects.
-    cluster.apply("--dry-run=server", &template_as("other", EVERYTHING).ok().stdout).ok();
+    cluster.apply("--dry-run=server", &template_as("other", EVERYTHING).succeeds().stdout).succeeds();
     scene.database(&old_database("MySQL", "orders"), "");
     scene.switch_to(Side::After);
 
@@ -121,9 +121,9 @@ fn install_upgrade_and_uninstall_with_least_privilege() {
         });
         api.until("Job", "linode-migrate-migrate", "exists", |_| true);
         let as_job = format!("--as system:serviceaccount:{NAMESPACE}:linode-migrate-migrator");
-        cluster.kubectl(&format!("auth can-i patch secret/orders -n default {as_job}")).ok();
+        cluster.kubectl(&format!("auth can-i patch secret/orders -n default {as_job}")).succeeds();
         cluster.kubectl(&format!("auth can-i get secret/other -n kube-system {as_job}")).exits(1);
-        scene.release.run_job_again().ok().says("1 forwarding");
+        scene.release.run_job_again().succeeds().says("1 forwarding");
         // Kubernetes 1.30 refuses the first condition, and later ones demand it.
         let is_oldest =
             api.send("GET", "/version", None).unwrap()["minor"].as_str().unwrap().starts_with("30");
@@ -154,7 +154,7 @@ fn install_upgrade_and_uninstall_with_least_privilege() {
     }
     cluster
         .kubectl("get clusterrole -l rbac.crossplane.io/aggregate-to-crossplane=true -o yaml")
-        .ok()
+        .succeeds()
         .says("postgresqls");
 
     step("Logs, Events and metrics name rules, and hold no values");
@@ -193,7 +193,7 @@ fn install_upgrade_and_uninstall_with_least_privilege() {
         || scene.release.try_uninstall("").exits(1).says("run `linode-migrate finish`").says("--no-hooks");
     refused();
     assert_eq!(
-        cluster.helm(&format!("status linode-migrate -n {NAMESPACE} -o json")).ok().json()["info"]["status"],
+        cluster.helm(&format!("status linode-migrate -n {NAMESPACE} -o json")).succeeds().json()["info"]["status"],
         "deployed"
     );
 
@@ -203,12 +203,12 @@ fn install_upgrade_and_uninstall_with_least_privilege() {
     step("It stops with the server down too, unless it is overridden");
     scene.release.kill_all();
     refused();
-    scene.release.try_uninstall("--no-hooks").ok();
+    scene.release.try_uninstall("--no-hooks").succeeds();
     let kinds = "deploy,svc,sa,secret,lease,pdb,role,rolebinding,clusterrole,clusterrolebinding,mutatingwebhookconfiguration,validatingwebhookconfiguration,validatingadmissionpolicy,validatingadmissionpolicybinding";
     assert_eq!(
         cluster
             .kubectl(&format!("get {kinds} -A --no-headers -l app.kubernetes.io/name=linode-migrate"))
-            .ok()
+            .succeeds()
             .stdout,
         ""
     );
@@ -217,11 +217,11 @@ fn install_upgrade_and_uninstall_with_least_privilege() {
 fn own_certificate(scene: &Scene) {
     let cluster = &scene.cluster;
     let folder = cluster.dir().join("own");
-    Output::from(Command::new("certs/generate").arg(&folder).output().unwrap()).ok();
+    Output::from(Command::new("certs/generate").arg(&folder).output().unwrap()).succeeds();
     let files = ["ca.crt", "tls.crt", "tls.key"]
         .map(|file| format!("--from-file={}", folder.join(file).display()))
         .join(" ");
-    cluster.kubectl(&format!("create secret generic own -n {NAMESPACE} {files}")).ok();
+    cluster.kubectl(&format!("create secret generic own -n {NAMESPACE} {files}")).succeeds();
     scene.release.kill_all();
     scene
         .release
@@ -233,7 +233,7 @@ fn own_certificate(scene: &Scene) {
     // A damaged Secret leaves the running replicas as they are, and keeps a new one from being ready.
     cluster
         .kubectl(&format!(r#"patch secret own -n {NAMESPACE} -p {{"stringData":{{"tls.key":"junk"}}}}"#))
-        .ok();
+        .succeeds();
     until("the damage is logged", || scene.release.logs().contains("has no usable tls.crt and tls.key"));
     scene.release.await_webhook();
     let pod = scene.release.spawn_pod();
@@ -247,9 +247,9 @@ fn own_certificate(scene: &Scene) {
 fn the_binary_writes_this_chart_and_overwrites_nothing() {
     let folder = tempfile::TempDir::new().unwrap();
     let write = || Output::from(Command::new(binary()).arg("chart").arg(folder.path()).output().unwrap());
-    write().ok();
-    write().ok();
-    Output::from(Command::new("diff").args(["-r", CHART]).arg(folder.path()).output().unwrap()).ok();
+    write().succeeds();
+    write().succeeds();
+    Output::from(Command::new("diff").args(["-r", CHART]).arg(folder.path()).output().unwrap()).succeeds();
     std::fs::write(folder.path().join("values.yaml"), "mine").unwrap();
     write().exits(2).says("its values.yaml is missing or differs. Nothing was written");
     assert_eq!(std::fs::read(folder.path().join("values.yaml")).unwrap(), b"mine");

@@ -82,7 +82,9 @@ impl Tenants {
         crds::install(&cluster, Side::Before);
         let (composites, provider) =
             (Composites::start(&cluster), Provider::start(&cluster.api, Side::Before));
-        cluster.apply("", &estate::list(&[NAMES.map(old_composition), NAMES.map(composite)].concat())).ok();
+        cluster
+            .apply("", &estate::list(&[NAMES.map(old_composition), NAMES.map(composite)].concat()))
+            .succeeds();
         let first = |name| {
             eventually("it has composed", || {
                 referenced_names(&cluster.api.get("XDatabase", name), "MySQL").pop()
@@ -101,7 +103,7 @@ impl Tenants {
         cluster.api.patch("XDatabase", "inherited", &json!({"spec": moved}));
 
         step("Without the chart, an early conversion creates a second database");
-        cluster.apply("", &new_composition(&cluster, "doubled")).ok();
+        cluster.apply("", &new_composition(&cluster, "doubled")).succeeds();
         composites.await_success("doubled");
         cluster.api.until("MySQLv2", &objects["doubled"], "is ready", |it| {
             provider::condition(it, "Ready")["status"] == "True"
@@ -109,13 +111,13 @@ impl Tenants {
         assert_eq!(provider.take_ledger(), ["create doubled"]);
         Self {
             composites,
-            scene: Scene { release: Release::install(&cluster, ""), provider, cluster },
+            scene: Scene { release: RunningChart::install(&cluster, ""), provider, cluster },
             objects,
         }
     }
 
     fn switch_accepting(&self, name: &str) {
-        self.scene.cluster.apply("", &merged(new_composition(&self.scene.cluster, name), ACCEPT)).ok();
+        self.scene.cluster.apply("", &merged(new_composition(&self.scene.cluster, name), ACCEPT)).succeeds();
     }
 
     fn assert_stopped(&self, name: &str) {
@@ -138,7 +140,7 @@ impl Tenants {
             self.switch_accepting(name);
             self.assert_stopped(name);
         }
-        self.scene.cluster.apply("", &old_composition("reverted")).ok();
+        self.scene.cluster.apply("", &old_composition("reverted")).succeeds();
         self.assert_stopped("reverted");
         self.assert_refused("refused");
     }
@@ -153,7 +155,7 @@ impl Tenants {
         self.composites.await_success("moved");
         cluster.api.patch("XDatabase", "moved", &json!({"spec": pin(&new_composition(cluster, "moved"))}));
         release.kill_all();
-        cluster.apply("", &new_composition(cluster, "unseen")).ok();
+        cluster.apply("", &new_composition(cluster, "unseen")).succeeds();
         self.composites.await_failure("unseen", "failed calling webhook");
         release.roll_out();
         for name in ["hashed", "inherited", "moved", "unseen", "reverted"] {
@@ -175,7 +177,7 @@ impl Tenants {
         assert_eq!(self.scene.provider.take_ledger(), [""; 0]);
 
         step("The user deletes the empty one, and it does not come back");
-        cluster.kubectl(&format!("delete mysqlv2 {doubled}")).ok();
+        cluster.kubectl(&format!("delete mysqlv2 {doubled}")).succeeds();
         assert_eq!(self.scene.provider.take_ledger(), ["delete doubled"]);
         self.assert_stopped("doubled");
     }
@@ -190,7 +192,7 @@ impl Tenants {
         }
 
         step("One that may gives the others back");
-        release.run_job("--set migrator.compositeGroups={example.org}").ok();
+        release.run_job("--set migrator.compositeGroups={example.org}").succeeds();
         for name in LOST {
             self.assert_composes(name, if name == "reverted" { "MySQL" } else { "MySQLv2" });
         }
@@ -209,10 +211,10 @@ impl Tenants {
         let Scene { cluster, release, provider } = &self.scene;
         step("Now the conversion passes. `Resources` mode takes one more run");
         for name in ["refused", "reverted", "legacy", "used"] {
-            cluster.apply("", &new_composition(cluster, name)).ok();
+            cluster.apply("", &new_composition(cluster, name)).succeeds();
         }
         self.composites.await_failure("legacy", "cannot change the kind");
-        release.run_job_again().ok();
+        release.run_job_again().succeeds();
         for (name, object) in &self.objects {
             let alias =
                 cluster.api.until("MySQL", object, "is released", |it| handover_phase(it) == "released");
@@ -221,7 +223,7 @@ impl Tenants {
             self.assert_composes(name, "MySQLv2");
         }
         assert_eq!(cluster.api.list("MySQLv2").len(), NAMES.len());
-        cluster.tool(&format!("finish --backup {}", cluster.dir().join("last.json").display())).ok();
+        cluster.tool(&format!("finish --backup {}", cluster.dir().join("last.json").display())).succeeds();
         assert_eq!(provider.take_ledger(), [""; 0]);
     }
 

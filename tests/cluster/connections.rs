@@ -35,13 +35,13 @@ fn the_cluster_is_reached_wherever_kubectl_reaches_it() {
     let cluster = ControlPlane::start();
     missing_files(&cluster);
     proxies(&cluster);
-    cluster.kubectl("create serviceaccount person").ok();
+    cluster.kubectl("create serviceaccount person").succeeds();
     cluster
         .kubectl(
             "create clusterrolebinding person --clusterrole=cluster-admin --serviceaccount=default:person",
         )
-        .ok();
-    let token = cluster.kubectl("create token person").ok().stdout;
+        .succeeds();
+    let token = cluster.kubectl("create token person").succeeds().stdout;
     exec_plugin(&cluster, token.trim());
     oidc(&cluster, token.trim());
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use harness::source::Apply::{ClientSide, ServerSide};
 use harness::source::GitOps::{ArgoCd, Flux};
-use harness::source::{Apply, GitOps, Source, compose, prune_with_kubectl};
+use harness::source::{Apply, DeliveryTool, GitOps, compose, prune_with_kubectl};
 use harness::*;
 use serde_json::{Value, json};
 
@@ -63,13 +63,13 @@ enum Outcome {
 const MANAGED_STAGES: [Stage; 3] = [Stage::BeforeTheUpgrade, Stage::Forwarding, Stage::Released];
 
 impl Deleter {
-    fn source(self) -> Source {
+    fn source(self) -> DeliveryTool {
         match self {
             Self::HelmUpgrade(apply) | Self::HelmRollback(apply) | Self::HelmUninstall(apply) => {
-                Source::Helm(apply)
+                DeliveryTool::Helm(apply)
             }
-            Self::KubectlPrune | Self::KubectlDelete => Source::Kubectl,
-            Self::Prune(tool) | Self::PruneIgnoringMarks(tool) => Source::GitOps(tool),
+            Self::KubectlPrune | Self::KubectlDelete => DeliveryTool::Kubectl,
+            Self::Prune(tool) | Self::PruneIgnoringMarks(tool) => DeliveryTool::GitOps(tool),
         }
     }
 
@@ -161,16 +161,16 @@ fn no_tool_deletes_a_database_at_any_stage_unless_protection_is_off() {
     table.play(Stage::MidHandover);
 
     set_status("active");
-    cluster.tool("migrate").ok();
+    cluster.tool("migrate").succeeds();
     table.play(Stage::Forwarding);
 
     let [composed, unwanted] = Stage::Released.unwanted();
     compose(&cluster.api, &Stage::Released.manifest(&composed), false);
-    Source::Kubectl.deliver(cluster, &Stage::Released.manifest(&unwanted));
+    DeliveryTool::Kubectl.deliver(cluster, &Stage::Released.manifest(&unwanted));
     table.play(Stage::Released);
 
     step("With only aliases left in it, the old CRD may go");
-    cluster.kubectl(&format!("delete crd {} --wait=false", crds::name("MySQL"))).ok();
+    cluster.kubectl(&format!("delete crd {} --wait=false", crds::name("MySQL"))).succeeds();
     until("the aliases are gone", || cluster.api.try_list("MySQL").is_ok_and(|aliases| aliases.is_empty()));
     table.assert_nothing_is_lost();
 
@@ -185,7 +185,7 @@ impl Table {
         cluster.start_garbage_collector();
         for (name, deleter) in DELETERS {
             if let Deleter::HelmRollback(apply) = deleter {
-                apply.upgrade(cluster, name, None).ok();
+                apply.upgrade(cluster, name, None).succeeds();
             }
             deleter.source().deliver(cluster, &old_database("MySQL", name));
         }
@@ -286,8 +286,8 @@ impl Table {
             .exits(1)
             .says(&format!("delete the database with the ID {id}"))
             .says(&format!("kubectl annotate {target} {ALLOW_DELETION}"));
-        cluster.kubectl(&format!("annotate {target} {ALLOW_DELETION}")).ok();
-        cluster.kubectl(&format!("delete {target} --timeout=2m")).ok();
+        cluster.kubectl(&format!("annotate {target} {ALLOW_DELETION}")).succeeds();
+        cluster.kubectl(&format!("delete {target} --timeout=2m")).succeeds();
         assert_eq!(provider.take_ledger(), [format!("delete {unwanted}")]);
     }
 

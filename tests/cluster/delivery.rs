@@ -80,7 +80,7 @@ fn an_early_switch_under_argo_cd_waits_and_completes_after_migrate() {
     waits();
     scene.switch_to(Side::After);
     waits();
-    cluster.tool("migrate").ok();
+    cluster.tool("migrate").succeeds();
     sync_until_done(&scene, Sync::ArgoCd, &new("shop"));
     assert_eq!((secret(&scene, "shop"), scene.provider.take_ledger()), (uid, vec![]));
 }
@@ -106,7 +106,7 @@ fn recover_keeps_the_id_and_brings_the_secret_back_while_a_tool_is_syncing() {
                 composite,
             ]),
         )
-        .ok();
+        .succeeds();
     let composed =
         eventually("it has composed", || referenced_names(&api.get("XDatabase", "x"), "MySQL").pop());
     scene.ready("MySQL", &composed);
@@ -117,10 +117,10 @@ fn recover_keeps_the_id_and_brings_the_secret_back_while_a_tool_is_syncing() {
     scene.provider.cloud().database_with_label("resized")["type"] = "g6-standard-2".into();
     let names = ["switched", "reverted", "resized", &composed];
     let ids = names.map(|name| annotation(&api.get("MySQL", name), ID).to_owned());
-    cluster.kubectl(&format!("annotate mysql --all {ALLOW_DELETION}")).ok();
-    cluster.kubectl("delete mysql --all --cascade=foreground --wait=false").ok().says("recover");
+    cluster.kubectl(&format!("annotate mysql --all {ALLOW_DELETION}")).succeeds();
+    cluster.kubectl("delete mysql --all --cascade=foreground --wait=false").succeeds().says("recover");
     until("the Secrets have gone", || api.list("Secret").is_empty());
-    cluster.tool("recover --dry-run").ok().says("4 pending");
+    cluster.tool("recover --dry-run").succeeds().says("4 pending");
 
     std::thread::scope(|scope| {
         let run = scope.spawn(|| cluster.tool("recover --format json").exits(1).json());
@@ -131,7 +131,7 @@ fn recover_keeps_the_id_and_brings_the_secret_back_while_a_tool_is_syncing() {
         assert_blocked(&run.join().unwrap(), "MySQL", "resized", "spec-differs", "g6-standard-2");
     });
     api.patch("MySQL", "resized", &yaml("spec: {forProvider: {type: g6-standard-2}}"));
-    cluster.tool("recover --kind MySQL --name resized").ok();
+    cluster.tool("recover --kind MySQL --name resized").succeeds();
     sync_until_done(&scene, Sync::ArgoCd, &new("switched"));
     sync_until_done(&scene, Sync::ArgoCd, &old("reverted"));
     api.until("MySQL", "reverted", "is an alias", |it| handover_phase(it) == "forwarding");
@@ -153,7 +153,7 @@ fn a_revert_keeps_the_database_and_its_edits_where_git_has_options_of_its_own() 
     cluster.start_garbage_collector();
     let uids = apps.map(|(name, sync)| deliver(&scene, sync, &merged(old(name), OWN)));
     scene.switch_to(Side::After);
-    cluster.tool("migrate").ok();
+    cluster.tool("migrate").succeeds();
     for (name, sync) in apps {
         sync_until_done(&scene, sync, &merged(new(name), OWN));
     }
@@ -185,7 +185,7 @@ fn a_replace_keeps_the_external_name_or_is_refused() {
     api.until("MySQL", "shop", "is protected", has_prune_exemptions);
     replace(old("shop")).unwrap();
     scene.switch_to(Side::After);
-    cluster.tool("migrate").ok();
+    cluster.tool("migrate").succeeds();
     replace(old("shop")).unwrap();
     replace(new("shop")).unwrap();
     api.until("MySQL", "shop", "is released", |it| handover_phase(it) == "released");
@@ -265,7 +265,7 @@ fn finish_tells_a_converted_source_from_an_unconverted_one() {
     }
     scene.provider.settle();
     scene.switch_to(Side::After);
-    cluster.tool("migrate").ok();
+    cluster.tool("migrate").succeeds();
     let blocked = |args: &str| {
         let report = cluster.tool(&format!("finish --dry-run --format json {args}")).json();
         let entries = report["objects"].as_array().unwrap().iter().filter(|it| it["state"] == "blocked");
@@ -289,7 +289,7 @@ fn finish_tells_a_converted_source_from_an_unconverted_one() {
     assert_eq!(blocked(""), ["logs"]);
     assert_eq!(blocked("--ignore-source-of Instance/logs"), ["logs"]);
     cluster.tool("finish --ignore-source-of logs").exits(2).says("write KIND/NAME");
-    cluster.tool("finish --ignore-source-of Bucket/logs").ok();
+    cluster.tool("finish --ignore-source-of Bucket/logs").succeeds();
     assert!(
         estate::snapshot(api).values().all(|it| annotation(it, "linode-migrate/changed-form").is_empty())
     );
@@ -301,7 +301,7 @@ fn finish_leaves_an_alias_that_an_app_declares_and_webhooks_that_an_app_would_pu
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
     deliver(&scene, Sync::ArgoCd, &old("shop"));
     scene.switch_to(Side::After);
-    cluster.tool("migrate").ok();
+    cluster.tool("migrate").succeeds();
     // Git has both kinds.
     Sync::ArgoCd.apply(cluster, &new("shop")).unwrap();
     store_app(cluster, &application("shop", &[old("shop"), new("shop")]));
@@ -325,7 +325,7 @@ fn finish_leaves_an_alias_that_an_app_declares_and_webhooks_that_an_app_would_pu
     cluster.tool("finish").exits(1).says(r#"Application "ours" delivers our chart"#);
     api.get("MySQL", "shop");
     store_app(cluster, &merged(ours, "spec: {syncPolicy: {automated: {enabled: false}}}"));
-    cluster.tool("finish").ok();
+    cluster.tool("finish").succeeds();
     until("the old kind is gone", || api.try_list("MySQL").is_err_and(|failure| failure.is_not_found()));
 }
 
@@ -336,7 +336,7 @@ fn a_new_run_id_changes_something_that_argo_cd_compares() {
         let rendered =
             Command::new(program("helm")).args(["template", "ours", CHART, "--set", &values]).output();
         let mut objects: Vec<Value> =
-            serde_saphyr::from_multiple(&Output::from(rendered.unwrap()).ok().stdout).unwrap();
+            serde_saphyr::from_multiple(&Output::from(rendered.unwrap()).succeeds().stdout).unwrap();
         objects.retain(|it| annotation(it, "argocd.argoproj.io/hook").is_empty());
         objects
     };

@@ -50,9 +50,9 @@ fn diff_shows_what_an_edit_of_the_sources_would_change_at_linode() {
         std::fs::write(repo.path(name), text.replace(old, new)).unwrap();
     };
     diff("").exits(1).says("MySQL \"orders\" in").says("a new database");
-    cluster.helm(&format!("install orders {chart}")).ok();
-    cluster.apply("", &private).ok();
-    cluster.apply("", &object("CANARY-1")).ok();
+    cluster.helm(&format!("install orders {chart}")).succeeds();
+    cluster.apply("", &private).succeeds();
+    cluster.apply("", &object("CANARY-1")).succeeds();
     assert_eq!(scene.provider.take_ledger().len(), 2);
     diff("").exits(0).says("3 unchanged.");
 
@@ -72,9 +72,9 @@ fn diff_shows_what_an_edit_of_the_sources_would_change_at_linode() {
         database["privateNetwork"] = network.clone();
     }
     scene.switch_to(Side::After);
-    cluster.tool("migrate").ok();
+    cluster.tool("migrate").succeeds();
     diff("").exits(0);
-    cluster.tool(&format!("convert --write {root}")).ok();
+    cluster.tool(&format!("convert --write {root}")).succeeds();
     diff("").exits(1).says("3 unchanged.").says("Add spec.forProvider.privateNetwork");
     diff("--write").exits(0).says("Added spec.forProvider.privateNetwork");
     assert!(repo.read("private.yaml").starts_with("# ours\n"));

@@ -45,7 +45,7 @@ fn serve(folder: &Path) -> String {
 fn downloads_are_checked_and_used() {
     let (site, tools, home) = (TempDir::new().unwrap(), TempDir::new().unwrap(), TempDir::new().unwrap());
     let shell = |script: &str| {
-        Output::from(Command::new("sh").args(["-c", script]).current_dir(&site).output().unwrap()).ok()
+        Output::from(Command::new("sh").args(["-c", script]).current_dir(&site).output().unwrap()).succeeds()
     };
     shell(PUBLISH);
     for tool in TOOLS.split(' ') {
@@ -60,13 +60,13 @@ fn downloads_are_checked_and_used() {
         Output::from(script.output().unwrap())
     };
 
-    let folder = install("good").ok().says("Downloading helm").stdout;
+    let folder = install("good").succeeds().says("Downloading helm").stdout;
     for (name, version) in
         [("etcd", "3.6.5"), ("kube-apiserver", "v1.34.3"), ("kubectl", "v1.34.3"), ("helm", "v4.2.0")]
     {
         assert_eq!(shell(&format!("{}/{name}", folder.trim())).stdout.trim(), version);
     }
-    assert_eq!(install("good").ok().stderr, "");
+    assert_eq!(install("good").succeeds().stderr, "");
 
     shell("for file in v1.34.3/bin/linux/*/kubectl; do echo changed >>$file; done");
     install("bad").exits(1).says("kubectl does not match its checksum");

@@ -28,7 +28,7 @@ fn a_draft_runs_the_whole_window_and_back() {
         cluster.api.send("PATCH", &format!("{POOLS}/{name}"), Some(&yaml(patch))).unwrap()
     };
     crds::create_or_replace(&cluster, &documents(FLEET_OLD));
-    cluster.apply("--server-side", POOL).ok();
+    cluster.apply("--server-side", POOL).succeeds();
     patch("web/status", "status: {atProvider: {network: [{legacy: seen, rules: [{target: [{host: a}]}]}]}}");
     let undecided = POOL
         .replace("web", "old")
@@ -38,7 +38,7 @@ fn a_draft_runs_the_whole_window_and_back() {
     let before = get("web");
 
     step("The draft has only the kinds in use, and is padded past what one argument holds");
-    let draft = cluster.tool(&format!("rules diff {old} {new} --draft --used-in-cluster")).ok().stdout;
+    let draft = cluster.tool(&format!("rules diff {old} {new} --draft --used-in-cluster")).succeeds().stdout;
     assert!(!draft.contains("Ship"), "{draft}");
     let (release, _) = install(&cluster, &folder, &(draft + &"# A comment.\n".repeat(12_000)), "");
     let plan = || cluster.tool("plan --format json").json();
@@ -61,7 +61,7 @@ fn a_draft_runs_the_whole_window_and_back() {
     let reshaped = POOL.replace("  managementPolicy: OrphanOnDelete\n", "").replace("    myDHCP: true\n", "");
     for version in ["example/v1", "example/v1beta1"] {
         let manifest = reshaped.replace("web", "api").replace("example/v1", version);
-        let made = cluster.apply("--server-side --dry-run=server -o json", &manifest).ok().json();
+        let made = cluster.apply("--server-side --dry-run=server -o json", &manifest).succeeds().json();
         assert_eq!(made["spec"]["forProvider"]["network"], yaml(CONVERTED_POOL)["forProvider"]["network"]);
     }
     cluster.apply("", &POOL.replace("web", "api")).denied("Replace `myDHCP: true` with `myDhcp: true`");
@@ -71,7 +71,7 @@ fn a_draft_runs_the_whole_window_and_back() {
 
     step("A downgrade and a rollback give back the objects as they were");
     crds::create_or_replace(&cluster, &documents(FLEET_OLD));
-    cluster.tool("rollback").ok();
+    cluster.tool("rollback").succeeds();
     let after = get("web");
     assert_eq!([&after["spec"], &after["status"]], [&before["spec"], &before["status"]]);
     assert_eq!(get("old")["spec"]["forProvider"]["phrase"], "open-sesame");
@@ -83,11 +83,13 @@ fn a_draft_runs_the_whole_window_and_back() {
         "old",
         "{metadata: {annotations: {linode-migrate/accept: remove-legacy}}, spec: {forProvider: {phrase: null, phraseSecretRef: {name: s}}}}",
     );
-    cluster.tool("migrate").ok();
+    cluster.tool("migrate").succeeds();
     cluster.tool("finish").exits(1).says("spec.forProvider.network is still declared in its old form");
     folder.write("pool.yaml", POOL);
-    cluster.apply("--server-side", &folder.run("convert --pack pack.yaml pool.yaml").ok().stdout).ok();
-    cluster.tool("finish").ok();
+    cluster
+        .apply("--server-side", &folder.run("convert --pack pack.yaml pool.yaml").succeeds().stdout)
+        .succeeds();
+    cluster.tool("finish").succeeds();
     let crd = cluster.api.get("CustomResourceDefinition", "pools.fleet.acme.example");
     assert_eq!(crd["spec"]["versions"], documents(FLEET_NEW)[0]["spec"]["versions"]);
     assert_eq!(get("web")["spec"], yaml(CONVERTED_POOL));
@@ -106,9 +108,9 @@ fn the_api_server_takes_the_chart_for_a_thousand_kinds() {
     });
     let pack = json!({"formatVersion": 1, "name": "large", "kinds": kinds.collect::<Value>(), "rules": rules.collect::<Value>()});
     folder.write("pack.json", &pack);
-    let value = folder.write("chart.json", &folder.run("rules chart --pack pack.json").ok().stdout);
+    let value = folder.write("chart.json", &folder.run("rules chart --pack pack.json").succeeds().stdout);
     let _release =
-        Release::without_pods(&cluster, &format!("--set-file pack={value} --set migrator.enabled=true"));
+        RunningChart::without_pods(&cluster, &format!("--set-file pack={value} --set migrator.enabled=true"));
     for kind in ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"] {
         let webhooks = cluster.api.get(kind, "linode-migrate")["webhooks"].to_string();
         assert!(webhooks.contains("\"k999s\"") && webhooks.len() < 256 << 10, "{} bytes", webhooks.len());
@@ -133,16 +135,16 @@ fn an_early_release_goes_through_the_earlier_pack() {
     let before = cluster.api.create(&yaml(domain));
     cluster.tool("plan").exits(1).says("must first go through v0.0.29").says("provider-linode-v0.0.29");
 
-    let pack = folder.run("rules show --pack provider-linode-v0.0.29").ok().stdout;
+    let pack = folder.run("rules show --pack provider-linode-v0.0.29").succeeds().stdout;
     let (release, _) = install(&cluster, &folder, &pack, "");
     until("the bridge is live", || cluster.tool("status").stdout.contains("ready"));
     crds::create_or_replace(&cluster, [later]);
-    release.run_job_again().ok();
+    release.run_job_again().succeeds();
     let spec = &cluster.api.get("Domain", "seen")["spec"];
     assert_eq!([&spec["managementPolicies"], &spec["managementPolicy"]], [&json!(["Observe"]), &Value::Null]);
 
     crds::create_or_replace(&cluster, [&early]);
-    cluster.tool("rollback").ok();
+    cluster.tool("rollback").succeeds();
     assert_eq!(cluster.api.get("Domain", "seen")["spec"], before["spec"]);
 }
 
@@ -199,7 +201,8 @@ fn a_real_providers_examples_fit_or_stop() {
     let place = PathBuf::from(std::env::var_os("PROVIDER_RELEASE_DIR").unwrap());
     let [old, new] = ["old", "new"].map(|side| place.join(side).canonicalize().unwrap());
     let folder = Folder::new();
-    let draft = folder.run(&format!("rules diff {} {} --draft", old.display(), new.display())).ok().stdout;
+    let draft =
+        folder.run(&format!("rules diff {} {} --draft", old.display(), new.display())).succeeds().stdout;
     folder.write("pack.txt", &draft);
     let texts = yaml_files(&place.join("examples")).into_iter().map(|file| fs::read_to_string(file).unwrap());
     let texts: Vec<_> =

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 
 use harness::{
-    ControlPlane, MAP_WINDOW, Release, Side, crds, mysql_v2_with_window, old_database, step, until,
+    ControlPlane, MAP_WINDOW, RunningChart, Side, crds, mysql_v2_with_window, old_database, step, until,
 };
 
 const STRICT: &str = "--dry-run=server --validate=strict";
@@ -57,9 +57,9 @@ fn examples_that_the_old_crds_accept_convert_to_ones_that_the_new_accept() {
     let staged = examples.iter().filter(|(name, _)| *name != PLACEHOLDER).map(|(name, old)| {
         let path = before.dir().join(name);
         fs::write(&path, old).unwrap();
-        before.tool(&format!("convert --write --only fields {}", path.display())).ok();
+        before.tool(&format!("convert --write --only fields {}", path.display())).succeeds();
         let text = fs::read_to_string(path).unwrap();
-        before.apply(STRICT, &text).ok();
+        before.apply(STRICT, &text).succeeds();
         (name, text)
     });
     let staged: BTreeMap<_, _> = staged.collect();
@@ -76,9 +76,9 @@ fn examples_that_the_old_crds_accept_convert_to_ones_that_the_new_accept() {
             write().exits(1).says("Its value is a variable").says("Rewrote 0 files");
             continue;
         }
-        write().ok();
-        after.apply(STRICT, &fs::read_to_string(&path).unwrap()).ok();
-        write().ok().says("Rewrote 0 files");
+        write().succeeds();
+        after.apply(STRICT, &fs::read_to_string(&path).unwrap()).succeeds();
+        write().succeeds().says("Rewrote 0 files");
         repaired += usize::from(after.apply(STRICT, old).code != 0);
     }
     println!("The old CRDs accept {} files, of which {repaired} needed converting.", examples.len());
@@ -94,7 +94,7 @@ fn examples_that_the_old_crds_accept_convert_to_ones_that_the_new_accept() {
         ["MySQL", "PostgreSQL"].iter().any(|it| crd["spec"]["names"]["kind"] == *it)
     };
     crds::create_or_replace(&after, crds::all(Side::Before).iter().filter(is_dropped));
-    let _release = Release::install(&after, "--set replicas=1");
+    let _release = RunningChart::install(&after, "--set replicas=1");
     for (name, text) in waiting {
         until(&format!("{name} applies"), || after.apply(STRICT, text).code == 0);
     }

@@ -60,10 +60,10 @@ fn a_release_that_cannot_decode_stops_everything_and_leaks_nothing() {
     assert_eq!(scene.provider.take_ledger(), [""; 0]);
 
     step("The way back removes the copies");
-    cluster.tool("rollback --dry-run").ok();
+    cluster.tool("rollback --dry-run").succeeds();
     scene.switch_to(Side::Before);
     cluster.tool("status").says("downgraded");
-    cluster.tool("rollback").ok();
+    cluster.tool("rollback").succeeds();
     assert_eq!(api.list("MySQLv2").len() + api.list("PostgreSQLv2").len(), 0);
 
     step("A release that works lifts the refusal by itself");
@@ -74,7 +74,7 @@ fn a_release_that_cannot_decode_stops_everything_and_leaks_nothing() {
     until("it is lifted", || {
         cluster.apply("--dry-run=server", &mysql_v2_with_window("new", "null")).code == 0
     });
-    cluster.tool("migrate").ok().says("3 forwarding");
+    cluster.tool("migrate").succeeds().says("3 forwarding");
     assert_eq!(api.find("MySQLv2", TRIAL_COPY), None);
 
     step("An error that comes later reaches neither the alias nor a backup");
@@ -103,7 +103,7 @@ fn a_release_that_cannot_decode_stops_everything_and_leaks_nothing() {
 
     step("What the refusal prevents: with no server, the ID is lost");
     for collection in ["mutating", "validating"] {
-        cluster.kubectl(&format!("delete {collection}webhookconfiguration linode-migrate")).ok();
+        cluster.kubectl(&format!("delete {collection}webhookconfiguration linode-migrate")).succeeds();
     }
     until("it is admitted", || cluster.apply("", &mysql_v2_with_window("lost", "null")).code == 0);
     until("it is created", || scene.provider.cloud().ledger == ["create lost"]);
@@ -166,7 +166,7 @@ fn each_fault_has_its_own_remedy_and_a_slow_look_ends() {
     assert_eq!(report_entry(&report, "MySQL", "e-fine")["state"], "forwarding");
     assert!(!report.to_string().contains(CANARY));
     let fix = report_entry(&report, "MySQL", "b-broken")["findings"][0]["fix"].as_str().unwrap();
-    cluster.paste(fix.split('`').nth(1).unwrap()).ok().says(CANARY);
+    cluster.paste(fix.split('`').nth(1).unwrap()).succeeds().says(CANARY);
 
     step("A slow look is left to end");
     provider.cloud().latency = Duration::from_secs(5);
@@ -182,17 +182,17 @@ fn each_fault_has_its_own_remedy_and_a_slow_look_ends() {
     assert_eq!(provider.take_ledger(), [""; 0]);
 
     step("A downgrade would leave these unmanaged");
-    cluster.apply("", &cluster.convert(&old_database("PostgreSQL", "slow"))).ok();
+    cluster.apply("", &cluster.convert(&old_database("PostgreSQL", "slow"))).succeeds();
     api.until("PostgreSQL", "slow", "is released", |old| handover_phase(old) == "released");
     scene.database(&mysql_v2_with_window("native", "null"), "");
     let report = cluster.tool("rollback --dry-run --format json").exits(1).json();
     assert_blocked(&report, "PostgreSQLv2", "slow", "left-unmanaged", "Go back to `kind: PostgreSQL`");
     assert_blocked(&report, "MySQLv2", "native", "left-unmanaged", "apply a MySQL with another name");
     assert_eq!(report["summary"]["blocked"], 2, "{report:#}");
-    cluster.apply("", &old_database("PostgreSQL", "slow")).ok();
+    cluster.apply("", &old_database("PostgreSQL", "slow")).succeeds();
     cluster
         .kubectl(r#"patch mysqlv2 native --type=merge -p {"spec":{"managementPolicies":["Observe"]}}"#)
-        .ok();
+        .succeeds();
     until("both remedies have worked", || cluster.tool("rollback --dry-run").code == 0);
     assert_eq!(provider.take_ledger(), ["create native"]);
 }

@@ -16,7 +16,7 @@ fn scene() -> (Scene, Proxy) {
     crds::install(&cluster, Side::Before);
     crds::create_or_replace(&cluster, [&crds::schemaless("Usage")]);
     let provider = Provider::start(&cluster.api, Side::Before);
-    let release = Release::without_pods(&cluster, "--set replicas=1,migrator.enabled=true");
+    let release = RunningChart::without_pods(&cluster, "--set replicas=1,migrator.enabled=true");
     release.hold_lease(3600);
     release.roll_out();
     let proxy = Proxy::start(&cluster);
@@ -82,7 +82,7 @@ fn assert_promise(scene: &Scene, name: &str) {
 fn switch(scene: &Scene, side: Side, command: &str) {
     scene.provider.stop();
     crds::install(&scene.cluster, side);
-    scene.cluster.tool(&format!("{command} --kind=MySQLv2,PostgreSQLv2")).ok();
+    scene.cluster.tool(&format!("{command} --kind=MySQLv2,PostgreSQLv2")).succeeds();
     scene.provider.restart(side);
 }
 

@@ -1,16 +1,16 @@
 //! A source that switches to the new kind, goes back to the old one, and switches again.
 
-use harness::source::{Apply, GitOps, Source};
+use harness::source::{Apply, DeliveryTool, GitOps};
 use harness::*;
 use serde_json::Value;
 
 /// Each with the name of its database.
-const SOURCES: [(&str, Source); 5] = [
-    ("argo", Source::GitOps(GitOps::ArgoCd)),
-    ("flux", Source::GitOps(GitOps::Flux)),
-    ("helm-client", Source::Helm(Apply::ClientSide)),
-    ("helm-server", Source::Helm(Apply::ServerSide)),
-    ("kubectl", Source::Kubectl),
+const SOURCES: [(&str, DeliveryTool); 5] = [
+    ("argo", DeliveryTool::GitOps(GitOps::ArgoCd)),
+    ("flux", DeliveryTool::GitOps(GitOps::Flux)),
+    ("helm-client", DeliveryTool::Helm(Apply::ClientSide)),
+    ("helm-server", DeliveryTool::Helm(Apply::ServerSide)),
+    ("kubectl", DeliveryTool::Kubectl),
 ];
 
 fn sized(kind: &str, name: &str, size: u8) -> Value {
@@ -19,15 +19,16 @@ fn sized(kind: &str, name: &str, size: u8) -> Value {
     merged(manifest, &format!("spec: {{forProvider: {{type: g6-standard-{size}}}}}"))
 }
 
-fn is_client_side_helm(source: Source) -> bool {
-    matches!(source, Source::Helm(apply) if apply.is_client_side())
+fn is_client_side_helm(source: DeliveryTool) -> bool {
+    matches!(source, DeliveryTool::Helm(apply) if apply.is_client_side())
 }
 
 /// Moves a source from the kind `from` to this manifest. Argo CD prunes before it applies, and Flux afterwards.
-fn commit(cluster: &ControlPlane, source: Source, from: &str, manifest: &Value) {
+fn commit(cluster: &ControlPlane, source: DeliveryTool, from: &str, manifest: &Value) {
     let name = manifest["metadata"]["name"].as_str().unwrap();
     let prune = |tool: GitOps| {
-        if source == Source::GitOps(tool) && !tool.is_exempt_from_pruning(&cluster.api.get(from, name)) {
+        if source == DeliveryTool::GitOps(tool) && !tool.is_exempt_from_pruning(&cluster.api.get(from, name))
+        {
             tool.prune(&cluster.api, from, name).unwrap();
         }
     };
@@ -69,7 +70,7 @@ fn a_source_goes_back_and_forth_between_the_kinds_with_one_database() {
     }
     assert_eq!(scene.provider.take_ledger().len(), SOURCES.len());
     scene.switch_to(Side::After);
-    cluster.tool("migrate").ok().says("5 forwarding");
+    cluster.tool("migrate").succeeds().says("5 forwarding");
     let uids = || {
         SOURCES
             .map(|(name, _)| ["MySQLv2", "Secret"].map(|kind| api.get(kind, name)["metadata"]["uid"].take()))
@@ -101,12 +102,12 @@ fn a_source_goes_back_and_forth_between_the_kinds_with_one_database() {
         step("Roll the release back, or revert the commit");
         for (name, source) in SOURCES {
             match source {
-                Source::Helm(_) => {
-                    let latest = cluster.helm(&format!("status {name} -o json")).ok().json()["version"]
+                DeliveryTool::Helm(_) => {
+                    let latest = cluster.helm(&format!("status {name} -o json")).succeeds().json()["version"]
                         .as_u64()
                         .unwrap();
                     let with_old_kind = latest - if is_client_side_helm(source) { 2 } else { 1 };
-                    cluster.helm(&format!("rollback {name} {with_old_kind}")).ok();
+                    cluster.helm(&format!("rollback {name} {with_old_kind}")).succeeds();
                 }
                 _ => commit(cluster, source, "MySQLv2", &sized("MySQL", name, before)),
             }

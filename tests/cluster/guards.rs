@@ -31,7 +31,7 @@ fn doubtful_databases_are_reported_and_left_alone() {
         "watched",
         "fine",
     ];
-    cluster.apply("", &estate::list(&names.map(|name| old_database("MySQL", name)))).ok();
+    cluster.apply("", &estate::list(&names.map(|name| old_database("MySQL", name)))).succeeds();
     let id = |name: &str| annotation(&scene.ready("MySQL", name), ID).to_owned();
     let ids = names.map(id);
     scene.database(&old_database("PostgreSQL", "doomed"), "");
@@ -54,7 +54,7 @@ fn doubtful_databases_are_reported_and_left_alone() {
         old_database("MySQL", "twin-b"),
         &json!({"metadata": {"annotations": {ID: ids[8]}}}).to_string(),
     ));
-    cluster.kubectl(&format!("annotate mysql leaving {ALLOW_DELETION}")).ok();
+    cluster.kubectl(&format!("annotate mysql leaving {ALLOW_DELETION}")).succeeds();
     api.delete("MySQL", "leaving");
     scene.switch_to(Side::After);
     api.until("MySQL", "twin-b", "is protected", has_prune_exemptions);
@@ -63,13 +63,13 @@ fn doubtful_databases_are_reported_and_left_alone() {
 
     step("Selection and dry run");
     let before = snapshot(api);
-    cluster.tool("migrate --dry-run --name fine").ok().says("next, pause the old object");
+    cluster.tool("migrate --dry-run --name fine").succeeds().says("next, pause the old object");
     cluster.tool("migrate --name fin").exits(1).says("The selection matches no object");
     cluster.tool("migrate --kind Mysqll").exits(2).says("choose from MySQLv2");
     assert_eq!(snapshot(api), before);
-    cluster.kubectl("label mysql fine first=yes").ok();
+    cluster.kubectl("label mysql fine first=yes").succeeds();
     assert_eq!(
-        cluster.tool("migrate -l first=yes --format json").ok().json()["summary"],
+        cluster.tool("migrate -l first=yes --format json").succeeds().json()["summary"],
         json!({"forwarding": 1})
     );
 
@@ -101,11 +101,11 @@ fn doubtful_databases_are_reported_and_left_alone() {
     assert_eq!(api.get("MySQLv2", "watched")["spec"]["managementPolicies"], json!(["Observe"]));
     assert_eq!(api.get("MySQLv2", "grown")["spec"]["forProvider"]["clusterSize"], 3);
     assert_eq!(scene.provider.take_ledger(), [""; 0]);
-    cluster.kubectl("get events --field-selector involvedObject.name=stale").ok().says("NeedsDecision");
+    cluster.kubectl("get events --field-selector involvedObject.name=stale").succeeds().says("NeedsDecision");
 
     step("A difference that the user asks for");
-    cluster.kubectl("annotate mysql drifted linode-migrate/accept=spec-differs").ok();
-    cluster.tool("migrate --name drifted").ok();
+    cluster.kubectl("annotate mysql drifted linode-migrate/accept=spec-differs").succeeds();
+    cluster.tool("migrate --name drifted").succeeds();
     assert_eq!(scene.provider.take_ledger(), [r#"change drifted type to "g6-nanode-1""#]);
 
     recover_leads_out_of_a_pending_deletion(&scene, &ids[6]);
@@ -138,7 +138,7 @@ fn early_successors_and_crd_deletions_are_refused(cluster: &ControlPlane, id: &s
 /// `id` is that of the MySQL "leaving".
 fn recover_leads_out_of_a_pending_deletion(scene: &Scene, id: &str) {
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
-    cluster.tool("recover --name leaving").ok();
+    cluster.tool("recover --name leaving").succeeds();
     assert_eq!(annotation(&api.get("MySQLv2", "leaving"), ID), id);
     assert_eq!(api.get("Secret", "leaving")["metadata"]["ownerReferences"][0]["kind"], "MySQLv2");
     assert_eq!(scene.provider.take_ledger(), [""; 0]);
@@ -155,7 +155,7 @@ fn a_held_successor_takes_labels_but_no_new_spec_or_source() {
     held["metadata"]["annotations"] = json!({"linode-migrate/predecessor": link.to_string()});
     scene.cluster.api.as_manager("linode-migrate").create(&held);
 
-    scene.cluster.kubectl("label mysqlv2 held team=orders").ok();
+    scene.cluster.kubectl("label mysqlv2 held team=orders").succeeds();
     let resize = r#"patch mysqlv2 held --type=merge -p {"spec":{"forProvider":{"clusterSize":3}}}"#;
     scene.cluster.kubectl(resize).denied("still being handed over");
     // The spec is the same, so only an annotation or `managedFields` show that a source now declares it.
@@ -163,6 +163,6 @@ fn a_held_successor_takes_labels_but_no_new_spec_or_source() {
         scene.cluster.apply(how, &manifest).denied("still being handed over");
     }
     scene.release.kill_all();
-    scene.cluster.kubectl("label mysqlv2 held tier=gold").ok();
+    scene.cluster.kubectl("label mysqlv2 held tier=gold").succeeds();
     scene.cluster.kubectl(resize).exits(1).says("failed calling webhook");
 }

@@ -54,7 +54,7 @@ impl Story {
 fn status_leads_through_the_window() {
     let cluster = ControlPlane::start();
     crds::install(&cluster, Side::Before);
-    set_package(&cluster, "provider-linode:old").ok();
+    set_package(&cluster, "provider-linode:old").succeeds();
     let provider = Provider::start(&cluster.api, Side::Before);
     let reader = std::env::var_os("DEMO_STORY").map(|path| File::options().append(true).open(path).unwrap());
     let mut story = Story { terminal: Terminal::open(&cluster), reader };
@@ -62,7 +62,7 @@ fn status_leads_through_the_window() {
     story
         .terminal
         .run("kubectl apply -f git && kubectl wait --for=condition=Ready --timeout=2m mysql/orders")
-        .ok();
+        .succeeds();
     assert_eq!(provider.take_ledger(), ["create orders"]);
     let identity = |kind: &str| {
         let (database, secret) = (cluster.api.get(kind, "orders"), cluster.api.get("Secret", "orders"));
@@ -77,20 +77,20 @@ fn status_leads_through_the_window() {
     };
     let (before, password) = identity("MySQL");
     story.tell(&format!("# {before}"));
-    story.show(".", "linode-migrate status").ok();
+    story.show(".", "linode-migrate status").succeeds();
     story.tell("# Each command below is the one that `status` names next.");
 
     let (mut commands, mut stages) = (0, Vec::new());
     loop {
         let status =
-            story.terminal.run("linode-migrate status --format json").ok().json()["clusters"][0].take();
+            story.terminal.run("linode-migrate status --format json").succeeds().json()["clusters"][0].take();
         stages.push(status["stage"].as_str().unwrap().to_owned());
         let (why, Some(command)) =
             (status["next"]["why"].as_str().unwrap(), status["next"]["command"].as_str())
         else {
             break;
         };
-        let screen = story.terminal.run("linode-migrate status").ok().stdout;
+        let screen = story.terminal.run("linode-migrate status").succeeds().stdout;
         assert!(
             command.lines().all(|line| screen.contains(line)) && screen.lines().count() <= 24,
             "{screen}"
@@ -100,17 +100,17 @@ fn status_leads_through_the_window() {
 
         if why.contains("Then upgrade the provider") {
             story.tell("# You upgrade the provider.");
-            assert_eq!(set_package(&cluster, "provider-linode:new").ok().stderr, "");
+            assert_eq!(set_package(&cluster, "provider-linode:new").succeeds().stderr, "");
             provider.stop();
             crds::install(&cluster, Side::After);
             provider.restart(Side::After);
             story.apply_old_forms();
         }
         let is_in_git = why.contains("in your Git repository");
-        story.show(if is_in_git { "git" } else { "." }, command).ok();
+        story.show(if is_in_git { "git" } else { "." }, command).succeeds();
         if is_in_git {
             story.tell("# You commit that, and it is applied.");
-            story.terminal.run("kubectl apply -f git").ok();
+            story.terminal.run("kubectl apply -f git").succeeds();
             let is_released = |old: &serde_json::Value| ["", "released"].contains(&&*handover_phase(old));
             cluster.api.until("MySQL", "orders", "is not forwarded", is_released);
         }

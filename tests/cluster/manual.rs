@@ -71,69 +71,73 @@ fn every_documented_command_runs_as_written() {
     reader.terminal.write("manifests/shop.yaml", include_str!("fixtures/shop.yaml"));
     reader.terminal.write("manifests/reports.json", &format!("{reports:#}"));
     reader.terminal.write("decisions.yaml", blocks(PAGES[1], "yaml").next().unwrap());
-    let apply = |reader: &mut Reader| reader.terminal.run("kubectl apply -f manifests").ok();
+    let apply = |reader: &mut Reader| reader.terminal.run("kubectl apply -f manifests").succeeds();
     apply(&mut reader);
-    cluster.apply("", &old_database("MySQL", "scratch")).ok();
+    cluster.apply("", &old_database("MySQL", "scratch")).succeeds();
     assert_eq!(provider.take_ledger().len(), 3);
 
     step("Before the window");
     reader.run("linode-migrate status").exits(1).says("not-installed");
-    reader.run("chart migrate-chart").ok();
-    reader.run(r#"image.repository="${IMAGE:?}""#).ok();
+    reader.run("chart migrate-chart").succeeds();
+    reader.run(r#"image.repository="${IMAGE:?}""#).succeeds();
     reader.run("--backup before.json").exits(1).says("monthly-window").says("Webhook: ready");
-    reader.run("-f decisions.yaml").ok();
-    reader.run("--only fields --write manifests/").ok();
+    reader.run("-f decisions.yaml").succeeds();
+    reader.run("--only fields --write manifests/").succeeds();
     apply(&mut reader);
-    reader.run(r#"verify "${OLD:?}" "${NEW:?}""#).ok();
+    reader.run(r#"verify "${OLD:?}" "${NEW:?}""#).succeeds();
     reader
         .run(r#"--crds "${NEW:?}" --decisions decisions.yaml"#)
-        .ok()
+        .succeeds()
         .says("the saved objects fit the new CRDs");
     rehearse(&mut reader, &provider);
-    reader.run("--wait ready").ok();
-    reader.run("mysql scratch linode-migrate/allow-deletion=true").ok();
-    cluster.kubectl("delete mysql scratch").ok();
+    reader.run("--wait ready").succeeds();
+    reader.run("mysql scratch linode-migrate/allow-deletion=true").succeeds();
+    cluster.kubectl("delete mysql scratch").succeeds();
     assert_eq!(provider.take_ledger(), ["delete scratch"]);
 
     step("In the window. A Job that failed is retried, and one that succeeded is not");
     cluster
         .apply("", &merged(old_database("MySQL", "late"), "spec: {forProvider: {type: g6-standard-2}}"))
-        .ok();
+        .succeeds();
     assert_eq!(provider.take_ledger(), ["create late"]);
     switch_to(Side::After);
     provider.cloud().database_with_label("late")["type"] = "g6-nanode-1".into();
-    reader.run("migrate --kind MySQL --name orders").ok().says("1 forwarding").says("without a selection");
-    reader.run("migrator.enabled=true").ok();
+    reader
+        .run("migrate --kind MySQL --name orders")
+        .succeeds()
+        .says("1 forwarding")
+        .says("without a selection");
+    reader.run("migrator.enabled=true").succeeds();
     reader.run("linode-migrate status").exits(1).says("undone");
     provider.cloud().database_with_label("late")["type"] = "g6-standard-2".into();
-    reader.run("migrator.enabled=true").ok();
-    reader.run("-l app.kubernetes.io/name=linode-migrate").ok();
+    reader.run("migrator.enabled=true").succeeds();
+    reader.run("-l app.kubernetes.io/name=linode-migrate").succeeds();
     reader.run("linode-migrate status").says("not-live").says("--reuse-values");
     for _ in 0..2 {
-        reader.run("-n linode-migrate --reuse-values").ok();
+        reader.run("-n linode-migrate --reuse-values").succeeds();
     }
     assert_eq!(reader.terminal.jobs.iter().map(|job| job.code).collect::<Vec<_>>(), [1, 0]);
     assert_eq!(cluster.api.list("Job").len(), 1);
     reader.terminal.release.as_ref().unwrap().await_webhook();
 
     step("The way back, and forward again");
-    reader.run("rollback --dry-run").ok();
+    reader.run("rollback --dry-run").succeeds();
     switch_to(Side::Before);
-    reader.run("linode-migrate rollback").ok().says("3 restored");
+    reader.run("linode-migrate rollback").succeeds().says("3 restored");
     switch_to(Side::After);
     keep_a_database_that_is_being_deleted(&mut reader, &cluster);
-    reader.run("linode-migrate migrate").ok().says("3 forwarding");
+    reader.run("linode-migrate migrate").succeeds().says("3 forwarding");
 
     step("After the window");
-    cluster.kubectl("delete mysql late").ok();
+    cluster.kubectl("delete mysql late").succeeds();
     reader.run("convert --write manifests/").exits(1).says("monthly-window");
-    reader.run("convert --write manifests/ --decisions decisions.yaml").ok();
+    reader.run("convert --write manifests/ --decisions decisions.yaml").succeeds();
     apply(&mut reader);
     for name in ["orders", "reports"] {
         cluster.api.until("MySQL", name, "is released", |old| handover_phase(old) == "released");
     }
-    reader.run("--backup last.json").ok();
-    reader.run("uninstall linode-migrate -n linode-migrate").ok();
+    reader.run("--backup last.json").succeeds();
+    reader.run("uninstall linode-migrate -n linode-migrate").succeeds();
     let ledger = provider.take_ledger();
     assert!(ledger.iter().all(|line| line.starts_with("change monthly updates")), "{ledger:?}");
     assert_eq!(reader.unread, BTreeSet::new());
@@ -145,14 +149,14 @@ fn rehearse(reader: &mut Reader, live_provider: &Provider) {
     let provider = Provider::start(&second.api, Side::After);
     provider.cloud().databases.clone_from(&live_provider.cloud().databases);
     reader.terminal.variables.push(("SECOND", second.api.kubeconfig.clone().into()));
-    reader.run(r#"--on-kubeconfig "${SECOND:?}""#).ok().says("would hand it over");
+    reader.run(r#"--on-kubeconfig "${SECOND:?}""#).succeeds().says("would hand it over");
 }
 
 fn keep_a_database_that_is_being_deleted(reader: &mut Reader, cluster: &ControlPlane) {
     let id = annotation(&cluster.api.get("MySQL", "orders"), "crossplane.io/external-name").to_owned();
-    cluster.kubectl(&format!("annotate mysql orders {ALLOW_DELETION}")).ok();
-    cluster.kubectl("delete mysql orders --wait=false").ok();
-    reader.run("recover --kind MySQL --name orders").ok();
+    cluster.kubectl(&format!("annotate mysql orders {ALLOW_DELETION}")).succeeds();
+    cluster.kubectl("delete mysql orders --wait=false").succeeds();
+    reader.run("recover --kind MySQL --name orders").succeeds();
     assert_eq!(annotation(&cluster.api.get("MySQLv2", "orders"), "crossplane.io/external-name"), id);
-    cluster.apply("", include_str!("fixtures/shop.yaml").split("---").next().unwrap()).ok();
+    cluster.apply("", include_str!("fixtures/shop.yaml").split("---").next().unwrap()).succeeds();
 }

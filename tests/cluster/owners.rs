@@ -26,7 +26,7 @@ fn deliver(scene: &Scene, manifest: &Value) {
         "helm" => Apply::ServerSide.upgrade(cluster, "shop", Some(manifest)),
         _ => return compose(&cluster.api, manifest, name == "composite-v2"),
     }
-    .ok();
+    .succeeds();
 }
 
 fn sized(name: &str, size: &str) -> Value {
@@ -65,7 +65,7 @@ fn every_owner_keeps_its_one_database() {
     api.patch("MySQL", "client", &yaml("metadata: {labels: {crossplane.io/in-use: 'true'}}"));
     assert_eq!(scene.provider.take_ledger().len(), OWNERS.len());
     scene.switch_to(Side::After);
-    scene.release.run_job("").ok().says("9 forwarding");
+    scene.release.run_job("").succeeds().says("9 forwarding");
 
     let usage = &api.get("Usage", "keep")["spec"];
     assert_eq!((&usage["of"]["kind"], &usage["by"]["kind"]), (&json!("MySQLv2"), &json!("MySQLv2")));
@@ -113,7 +113,7 @@ fn every_owner_keeps_its_one_database() {
     cluster.kubectl(resize).denied("no longer manages a database, so this would have no effect");
 
     step("An alias that is deleted and applied again finds its successor");
-    cluster.kubectl("delete mysql loose").ok();
+    cluster.kubectl("delete mysql loose").succeeds();
     deliver(&scene, &sized("loose", "g6-standard-4"));
     assert_only_resized(&scene, &["loose"], "g6-standard-4");
     assert_eq!(api.get("MySQLv2", "loose")["spec"]["forProvider"]["clusterSize"], 3);
@@ -124,7 +124,7 @@ fn every_owner_keeps_its_one_database() {
     }
 
     step("Deleting a composite or a successor deletes the database, once and for all");
-    cluster.kubectl(&format!("annotate mysqlv2 loose {ALLOW_DELETION}")).ok();
+    cluster.kubectl(&format!("annotate mysqlv2 loose {ALLOW_DELETION}")).succeeds();
     for (kind, name) in [("XDatabase", "composite-v1"), ("XDatabase", "composite-v2"), ("MySQLv2", "loose")] {
         api.delete(kind, name);
         until("the successor is gone", || api.find("MySQLv2", name).is_none());

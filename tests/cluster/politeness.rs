@@ -24,7 +24,7 @@ fn migrate_pages_its_lists_keeps_its_pace_and_waits_when_told_to() {
     for number in 0..OBJECTS {
         cluster.api.create(&merged(estate::manifest("site"), &format!("metadata: {{name: site-{number}}}")));
     }
-    let release = Release::without_pods(&cluster, "--set replicas=1,migrator.enabled=true");
+    let release = RunningChart::without_pods(&cluster, "--set replicas=1,migrator.enabled=true");
     release.hold_lease(3600);
     release.roll_out();
     crds::install(&cluster, Side::After);
@@ -44,7 +44,7 @@ fn migrate_pages_its_lists_keeps_its_pace_and_waits_when_told_to() {
         |args: &str| cluster.tool(&format!("migrate --kubeconfig {} {args}", proxy.kubeconfig.display()));
 
     step("On its defaults, against an API server that is busy at first");
-    migrate("--kind=Domain").ok().says("201 converted");
+    migrate("--kind=Domain").succeeds().says("201 converted");
     let first = std::mem::take(&mut *seen.lock().unwrap());
     assert!((1..=8).contains(&first.turned_away), "{} writes came during the pause", first.turned_away);
     let lists: Vec<_> = first.uris.iter().filter(|uri| uri.contains("/domains?")).collect();
@@ -53,7 +53,7 @@ fn migrate_pages_its_lists_keeps_its_pace_and_waits_when_told_to() {
 
     step("At four requests a second");
     let started = Instant::now();
-    migrate("--kind=Domain --rate-limit=4").ok();
+    migrate("--kind=Domain --rate-limit=4").succeeds();
     // The check of the connection is outside the pace.
     let requests = seen.lock().unwrap().uris.iter().filter(|uri| !uri.starts_with("/version")).count();
     let allowed = 1 + started.elapsed().as_millis() / 250;

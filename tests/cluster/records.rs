@@ -42,7 +42,7 @@ fn plan_names_a_map_that_has_no_room(scene: &Scene) {
 
 fn a_long_annotation_is_handed_over(scene: &Scene) {
     step("A database has an annotation of over half the limit");
-    scene.cluster.tool("migrate --name noted --timeout 1m").ok().says("1 forwarding");
+    scene.cluster.tool("migrate --name noted --timeout 1m").succeeds().says("1 forwarding");
     assert_eq!(annotation(&scene.cluster.api.get("MySQLv2", "noted"), "notes").len(), 135_000);
 }
 
@@ -51,7 +51,7 @@ fn a_kept_value_outlasts_two_attempts(scene: &Scene, original: &Value) {
     for side in [Side::Before, Side::After, Side::Before] {
         scene.switch_to(side);
     }
-    scene.cluster.tool("rollback --name monthly").ok();
+    scene.cluster.tool("rollback --name monthly").succeeds();
     let restored = scene.cluster.api.get("MySQLv2", "monthly");
     assert_eq!(restored["spec"]["forProvider"], original["spec"]["forProvider"]);
 }

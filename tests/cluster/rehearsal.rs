@@ -95,7 +95,7 @@ fn from_a_backup_and_never_beside_the_originals(clusters: &Clusters) {
     clusters.live.tool(&format!("plan --backup {backup}"));
     clusters
         .rehearse(&format!("--from {backup} --name orders,private"))
-        .ok()
+        .succeeds()
         .says("observed; carries privateNetwork; `migrate` would hand it over")
         .says("this release works for these objects");
     clusters.rehearse("--name grown --format markdown").exits(1).says("differs at spec.forProvider.type");
@@ -149,7 +149,7 @@ fn a_killed_run_leaves_harmless_copies(clusters: &Clusters) {
                 [&spec["writeConnectionSecretToRef"], &metadata["ownerReferences"], &metadata["labels"]];
             assert!(absent.iter().all(|value| value.is_null()), "{copy:#}");
         }
-        clusters.rehearse("--name private").ok();
+        clusters.rehearse("--name private").succeeds();
         clusters.assert_no_trace();
     }
     // The create, the end of the pause and the deletion. The provider may remove the finalizer before we do.

@@ -41,7 +41,7 @@ fn it_is_rolled_back_after_f667c0e() {
 fn finish(scene: &Scene) {
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
     let secrets = secret_uids(api);
-    scene.release.run_job("").ok().says("4 forwarding, 1 released");
+    scene.release.run_job("").succeeds().says("4 forwarding, 1 released");
 
     let protected = cluster.kubectl("delete mysqlv2 released --dry-run=server").exits(1);
     protected.says("linode-migrate/allow-deletion=true");
@@ -49,7 +49,7 @@ fn finish(scene: &Scene) {
     step("An edit is forwarded, and the old sources are still known");
     let mut sources = DATABASES.map(|name| old_database("MySQL", name));
     sources[3]["spec"]["forProvider"]["type"] = "g6-standard-2".into();
-    cluster.apply("", &sources[3]).ok();
+    cluster.apply("", &sources[3]).succeeds();
     api.until("MySQLv2", "forwarding", "is resized", |it| {
         it["status"]["atProvider"]["type"] == "g6-standard-2"
     });
@@ -62,11 +62,12 @@ fn finish(scene: &Scene) {
     step("The sources are converted");
     let size = scene.provider.cloud().database_with_label("forwarding")["clusterSize"].clone();
     sources[3]["spec"]["forProvider"]["clusterSize"] = size;
-    let apply = |mode, sources: &[Value]| cluster.apply(mode, &cluster.convert(&estate::list(sources))).ok();
+    let apply =
+        |mode, sources: &[Value]| cluster.apply(mode, &cluster.convert(&estate::list(sources))).succeeds();
     apply("", &[&sources[..], &["logs", "carts"].map(manifest)].concat());
     apply("--server-side", &["web", "reader"].map(manifest));
     until("nothing is left", || cluster.tool("finish --dry-run").code == 0);
-    cluster.tool("finish").ok();
+    cluster.tool("finish").succeeds();
     scene.release.uninstall();
     assert_no_trace(api, Side::After);
     until("the old kind is gone", || api.try_list("MySQL").is_err_and(|failure| failure.is_not_found()));
@@ -100,7 +101,7 @@ fn roll_back(scene: &Scene) {
         );
     }
 
-    cluster.tool("finish").ok();
+    cluster.tool("finish").succeeds();
     scene.release.uninstall();
     assert_no_trace(api, Side::Before);
     assert_manages(scene, "MySQLv2", "released");
@@ -129,7 +130,7 @@ fn take_over(release: &str) -> Scene {
     provider.restart(Side::After);
 
     let release =
-        Release::of_chart(&cluster, &format!("{folder}/linode-migrate-0.1.0.tgz"), "--set replicas=1");
+        RunningChart::of_chart(&cluster, &format!("{folder}/linode-migrate-0.1.0.tgz"), "--set replicas=1");
     cluster.tool("finish --pack stack-linode").exits(2).says("runs the pack provider-linode-v4");
     // With `--reuse-values`, which gives no default to a value that came later.
     release.upgrade("");

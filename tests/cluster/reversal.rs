@@ -42,13 +42,13 @@ fn rollback_gives_back_the_originals_and_finish_leaves_nothing() {
     cluster.tool("rollback --timeout 1s").exits(1).says("The provider is not downgraded yet");
 
     step("Downgrade, and roll back");
-    cluster.kubectl("delete mysql newcomer").ok();
+    cluster.kubectl("delete mysql newcomer").succeeds();
     scene.switch_to(Side::Before);
     // The old provider is running, and must not take this for a new database.
-    cluster.apply("", &old_database("MySQL", "newcomer")).ok().says("your edit is passed on");
+    cluster.apply("", &old_database("MySQL", "newcomer")).succeeds().says("your edit is passed on");
     cluster.tool("finish").exits(1).says("nothing was changed").says("with `linode-migrate rollback`");
     cluster.tool("rollback --dry-run").exits(1).says("left-unmanaged").says("begin to give control back");
-    scene.release.run_job("--set migrator.command=rollback").ok();
+    scene.release.run_job("--set migrator.command=rollback").succeeds();
     cluster.await_garbage_collection();
     assert_eq!(scene.provider.take_ledger(), [""; 0]);
     await_protection(api);
@@ -76,14 +76,14 @@ fn rollback_gives_back_the_originals_and_finish_leaves_nothing() {
 
     step("Upgrade again, and finish");
     let doomed = "mysql/monthly mysql/newcomer postgresql/ancient";
-    cluster.kubectl(&format!("annotate {doomed} linode-migrate/allow-deletion=true")).ok();
-    cluster.kubectl(&format!("delete {doomed} bucket/faraway mysqlv2/odd")).ok();
+    cluster.kubectl(&format!("annotate {doomed} linode-migrate/allow-deletion=true")).succeeds();
+    cluster.kubectl(&format!("delete {doomed} bucket/faraway mysqlv2/odd")).succeeds();
     scene.provider.take_ledger();
-    cluster.apply("--server-side", &key("stored", "cluster: de-fra-1")).ok();
-    let report = cluster.tool("plan --kind Key --format json").ok().json();
+    cluster.apply("--server-side", &key("stored", "cluster: de-fra-1")).succeeds();
+    let report = cluster.tool("plan --kind Key --format json").succeeds().json();
     assert!(report_entry(&report, "Key", "stored")["findings"].to_string().contains("old form by kubectl"));
     scene.switch_to(Side::After);
-    cluster.tool("migrate").ok();
+    cluster.tool("migrate").succeeds();
     old_fields_in_lists_are_followed(&scene);
     finish(&scene);
 }
@@ -101,7 +101,7 @@ fn delete_binding(scene: &Scene) {
     let job =
         format!("--kubeconfig {}", cluster.kubeconfig_of(NAMESPACE, "linode-migrate-migrator").display());
     let context = format!("config set-context test --namespace {NAMESPACE} {job}");
-    cluster.kubectl(&context).ok();
+    cluster.kubectl(&context).succeeds();
     for command in ["finish", "plan", "migrate", "rollback", &format!("migrate {job}")] {
         let refusal = cluster.tool(&format!("{command} --pack stack-linode")).exits(2);
         refusal.says("has the pack stack-linode").says("runs the pack provider-linode-v4");
@@ -113,16 +113,18 @@ fn delete_binding(scene: &Scene) {
         mysql_v2_with_window("early", LIST_WINDOW),
         "metadata: {annotations: {crossplane.io/paused: 'true'}}",
     );
-    cluster.apply("--server-side", &early).ok();
+    cluster.apply("--server-side", &early).succeeds();
     cluster.tool("finish").exits(1).says("still declared in its new form by kubectl");
     assert!(api.find("MutatingWebhookConfiguration", "linode-migrate").is_some());
     api.delete("MySQLv2", "early");
     // Crossplane 2 leaves the annotation when the old provider takes a stand-in over.
-    cluster.kubectl(&format!("annotate crd {} linode-migrate/stand-in=stale", crds::name("MySQL"))).ok();
+    cluster
+        .kubectl(&format!("annotate crd {} linode-migrate/stand-in=stale", crds::name("MySQL")))
+        .succeeds();
     let before: Vec<_> = snapshot(api).into_keys().collect();
     cluster
         .tool("finish --map regions:xx-new-1=xx-new")
-        .ok()
+        .succeeds()
         .says("Install the chart again before you upgrade");
     assert!(api.find("ValidatingWebhookConfiguration", "linode-migrate").is_none());
     assert_no_trace(api, Side::Before);
@@ -146,7 +148,7 @@ fn old_fields_in_lists_are_followed(scene: &Scene) {
         by_apply.map(|it| it["name"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
     };
     let apply = |place| {
-        cluster.apply("--server-side", &estate::list(&[key("made", place), key("stored", place)])).ok()
+        cluster.apply("--server-side", &estate::list(&[key("made", place), key("stored", place)])).succeeds()
     };
     scene.release.upgrade("--set removedFields=convert");
     cluster.api.as_manager("kubectl").patch("Key", "stored", &yaml("metadata: {labels: {not: an-apply}}"));
@@ -195,18 +197,18 @@ fn finish(scene: &Scene) {
 
     let mut manifests = estate::manifests();
     manifests.retain(|object| !UNDECIDED.iter().any(|name| object["metadata"]["name"] == *name));
-    cluster.apply("", &cluster.convert(&estate::list(&manifests))).ok();
+    cluster.apply("", &cluster.convert(&estate::list(&manifests))).succeeds();
     until("nothing is left", || cluster.tool("finish --dry-run").code == 0);
     cluster
         .tool(&format!("finish --remove-crds=false {backup}"))
-        .ok()
+        .succeeds()
         .says("A rollback to such a kind can then delete")
         .says("helm uninstall")
         .says("last.2.json");
     assert!(saved("last.json") == first && saved("last.2.json").contains("released"));
     assert_eq!(api.list("MySQL"), [Value::Null; 0]);
     define(cluster, "MySQL");
-    cluster.tool("finish").ok();
+    cluster.tool("finish").succeeds();
     assert_eq!(api.list(DEFINITION), [Value::Null; 0]);
     scene.release.uninstall();
     until("the old CRDs are gone", || {

@@ -50,7 +50,7 @@ fn the_diff_finds_the_known_changes() {
     let folder = Folder::new();
     folder.write_crds("old.json", crds::all(Side::Before));
     folder.write_crds("new.json", crds::all(Side::After));
-    let report = folder.run("rules diff old.json new.json --format json").ok().json();
+    let report = folder.run("rules diff old.json new.json --format json").succeeds().json();
     let expected = "{removedKind: 2, removedProperty: 30, reshaped: 7, newlyRequired: 2,
                      removedVersion: 0, changedScope: 0, retyped: 0, restricted: 0}";
     assert_eq!(report["summary"], yaml(expected));
@@ -68,10 +68,10 @@ fn the_pack_verifies_and_needs_each_of_its_rules() {
     let folder = Folder::new();
     folder.write_crds("old.json", crds::affected(Side::Before));
     folder.write_crds("new.json", crds::affected(Side::After));
-    folder.run("rules verify old.json new.json").ok().says("Checked 41 breaking change(s)");
+    folder.run("rules verify old.json new.json").succeeds().says("Checked 41 breaking change(s)");
 
     folder.write_crds("objects.json", crds::affected(Side::Objects));
-    folder.run("rules verify old.json objects.json").ok().says("Checked 41 breaking change(s)");
+    folder.run("rules verify old.json objects.json").succeeds().says("Checked 41 breaking change(s)");
 
     let fails_without = |ids: &[(&str, &str)]| {
         let mut pack = yaml(PACK);

@@ -28,7 +28,7 @@ fn a_handover_keeps_settings_and_attachments_and_has_one_manager() {
     let store = json!({"type": "Kubernetes", "defaultScope": "default"});
     api.create(&json!({"apiVersion": crds::api_version("StoreConfig"), "kind": "StoreConfig", "metadata": {"name": "default"}, "spec": store}));
     for name in ["private", "novel", "twinned"] {
-        cluster.apply("", &old_database("MySQL", name)).ok();
+        cluster.apply("", &old_database("MySQL", name)).succeeds();
     }
     api.create(&merged(
         old_database("MySQL", "published"),
@@ -59,8 +59,8 @@ fn a_twin_stays_observe_only(scene: &Scene) {
     scene.database(&twin, "");
     let widen = r#"patch mysqlv2 twin --type=merge -p {"spec":{"managementPolicies":["*"]}}"#;
     cluster.kubectl(widen).denied(r#"MySQL "twinned" still manages this database"#);
-    cluster.kubectl("label mysqlv2 twin team=a").ok();
-    cluster.kubectl("delete mysqlv2 twin").ok();
+    cluster.kubectl("label mysqlv2 twin team=a").succeeds();
+    cluster.kubectl("delete mysqlv2 twin").succeeds();
     assert_eq!(scene.provider.take_ledger(), [""; 0]);
 }
 
@@ -69,13 +69,13 @@ fn a_private_network_stays(scene: &Scene) {
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
     let network = yaml("[{publicAccess: false, subnetId: 12, vpcId: 34}]");
     scene.provider.cloud().database_with_label("private")["privateNetwork"] = network.clone();
-    cluster.tool("migrate --name private").ok().says("1 forwarding");
+    cluster.tool("migrate --name private").succeeds().says("1 forwarding");
     assert_eq!(scene.provider.take_ledger(), [""; 0]);
     assert_eq!(api.get("MySQLv2", "private")["spec"]["forProvider"]["privateNetwork"], network);
 
     cluster
         .apply("", &merged(old_database("MySQL", "private"), "spec: {forProvider: {type: g6-standard-2}}"))
-        .ok();
+        .succeeds();
     api.until("MySQLv2", "private", "is resized", |it| it["status"]["atProvider"]["type"] == "g6-standard-2");
     assert_eq!(scene.provider.take_ledger(), [r#"change private type to "g6-standard-2""#]);
 
@@ -96,8 +96,8 @@ fn an_unknown_setting_needs_a_decision(scene: &Scene) {
     assert_blocked(&report, "MySQL", "novel", "unknown-setting", "linode-migrate/accept: unknown-setting");
     assert_eq!(api.find("MySQLv2", "novel"), None);
 
-    cluster.kubectl("annotate mysql novel linode-migrate/accept=unknown-setting").ok();
-    cluster.tool("migrate --name novel").ok().says("1 forwarding");
+    cluster.kubectl("annotate mysql novel linode-migrate/accept=unknown-setting").succeeds();
+    cluster.tool("migrate --name novel").succeeds().says("1 forwarding");
     assert_eq!(api.get("MySQLv2", "novel")["spec"]["forProvider"][NEW_SETTING], "us-ord");
     assert_eq!(scene.provider.take_ledger(), [""; 0]);
 }
@@ -110,7 +110,7 @@ fn attachments_follow(scene: &Scene) {
         published["metadata"]["labels"][STORE_OWNER],
         api.get("MySQL", "published")["metadata"]["uid"]
     );
-    scene.release.run_job("--set migrator.names={published,composed}").ok().says("2 forwarding");
+    scene.release.run_job("--set migrator.names={published,composed}").succeeds().says("2 forwarding");
     assert_eq!(scene.provider.take_ledger(), [""; 0]);
 
     let (successor, now) = (api.get("MySQLv2", "published"), api.get("Secret", "in-store"));
@@ -125,7 +125,7 @@ fn attachments_follow(scene: &Scene) {
 
     step("A rollback gives the published Secret back");
     scene.switch_to(Side::Before);
-    scene.cluster.tool("rollback --name published").ok();
+    scene.cluster.tool("rollback --name published").succeeds();
     assert_eq!(scene.provider.take_ledger(), [""; 0]);
     let old = api.get("MySQL", "published");
     assert_eq!(provider::condition(&old, "Synced")["status"], "True", "{old:#}");

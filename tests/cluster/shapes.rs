@@ -48,7 +48,7 @@ fn the_window_passes_on_objects_and_follows_a_change_of_shape_both_ways() {
 
     step("The upgrade, to objects");
     scene.switch_to(Side::Objects);
-    cluster.tool("migrate").ok().says("1 forwarding");
+    cluster.tool("migrate").succeeds().says("1 forwarding");
     assert_stored_in_form(&scene, Side::Objects);
     cluster.apply("", &with_network("typo", "{vpcid: 1}")).denied("has the unknown key vpcid");
     cluster.apply("", &with_network("text", "none")).denied("neither a list nor a map");
@@ -60,15 +60,15 @@ fn the_window_passes_on_objects_and_follows_a_change_of_shape_both_ways() {
         in_form(Side::Objects, &LIST_WINDOW.replace('7', "4")).to_string(),
     ];
     for (day, window) in (2..).zip(&windows) {
-        cluster.apply("--server-side", &mysql_v2_with_window("applied", window)).ok();
+        cluster.apply("--server-side", &mysql_v2_with_window("applied", window)).succeeds();
         assert_eq!(api.get("MySQLv2", "applied")["spec"]["forProvider"]["updates"]["dayOfWeek"], day);
         assert_eq!(scene.provider.take_ledger().len(), 1);
-        let plan = cluster.tool("plan --name applied").ok();
+        let plan = cluster.tool("plan --name applied").succeeds();
         assert_eq!(plan.stdout.contains("still-declared"), day != 4, "{}", plan.stdout);
     }
     let edit =
         "spec: {forProvider: {updates: [{dayOfWeek: friday, duration: 1, frequency: weekly, hourOfDay: 3}]}}";
-    cluster.apply("", &merged(old_database("MySQL", "private"), edit)).ok();
+    cluster.apply("", &merged(old_database("MySQL", "private"), edit)).succeeds();
     api.until("MySQLv2", "private", "has the edit", |it| {
         it["status"]["atProvider"]["updates"]["dayOfWeek"] == 5
     });
@@ -77,32 +77,33 @@ fn the_window_passes_on_objects_and_follows_a_change_of_shape_both_ways() {
     step("Later releases have lists, and objects again");
     for side in [Side::After, Side::Objects] {
         scene.switch_to(side);
-        cluster.tool("migrate").ok();
+        cluster.tool("migrate").succeeds();
         assert_stored_in_form(&scene, side);
     }
 
     step("The way back gives the original spelling");
     scene.switch_to(Side::Before);
-    cluster.tool("rollback").ok();
+    cluster.tool("rollback").succeeds();
     assert_eq!(api.get("MySQLv2", "native")["spec"]["forProvider"]["updates"], yaml(TYPED_WINDOW));
     assert_eq!(api.get("MySQLv2", "applied")["spec"]["forProvider"]["updates"]["day_of_week"], "4");
     assert_eq!(api.get("IP", "nat")["status"], nat["status"]);
 
     step("Forward again, and to the end with sources that `--crds` has converted");
     scene.switch_to(Side::Objects);
-    cluster.tool("migrate").ok();
+    cluster.tool("migrate").succeeds();
     let crds = cluster.dir().join("crds.json");
     std::fs::write(&crds, estate::list(crds::all(Side::Objects)).to_string()).unwrap();
     let private = merged(old_database("MySQL", "private"), edit);
     let sources = cluster.dir().join("sources.json");
     std::fs::write(&sources, estate::list(&[native, private]).to_string()).unwrap();
-    let mut converted =
-        yaml(&cluster.tool(&format!("convert --crds {} {}", crds.display(), sources.display())).ok().stdout);
+    let mut converted = yaml(
+        &cluster.tool(&format!("convert --crds {} {}", crds.display(), sources.display())).succeeds().stdout,
+    );
     assert_eq!(converted["items"][0]["spec"]["forProvider"]["updates"], in_form(Side::Objects, LIST_WINDOW));
     converted["items"][1]["spec"]["forProvider"]["privateNetwork"] = in_form(Side::Objects, NETWORK);
-    cluster.apply("", &converted).ok();
+    cluster.apply("", &converted).succeeds();
     api.until("MySQL", "private", "is released", |old| handover_phase(old) == "released");
-    cluster.tool("finish").ok();
-    cluster.apply("", &converted).ok();
+    cluster.tool("finish").succeeds();
+    cluster.apply("", &converted).succeeds();
     assert_stored_in_form(&scene, Side::Objects);
 }

@@ -8,7 +8,7 @@ const DECISIONS: &str = "{accept: {monthly-window: [MySQL/monthly]}, tables: {re
 /// Compares both texts with their snapshot, once the cluster is at that stage.
 #[track_caller]
 fn assert_stage(cluster: &ControlPlane, stage: &str) {
-    cluster.tool(&format!("status --wait {stage} --timeout 2m")).ok();
+    cluster.tool(&format!("status --wait {stage} --timeout 2m")).succeeds();
     let (status, plan) = (cluster.tool("status"), cluster.tool("plan"));
     assert!(status.stdout.lines().count() <= 24 && plan.stdout.lines().count() <= 50);
     assert!(status.stdout.lines().all(|line| line.chars().count() <= 80));
@@ -35,15 +35,18 @@ fn each_stage_has_its_screen_and_its_plan() {
     let cluster = ControlPlane::start();
     assert_stage(&cluster, "no-provider");
     crds::install(&cluster, Side::Before);
-    set_package(&cluster, "provider-linode:old").ok();
+    set_package(&cluster, "provider-linode:old").succeeds();
     let provider = Provider::start(&cluster.api, Side::Before);
-    cluster.apply("", &estate::list(&["orders", "monthly", "faraway"].map(estate::manifest))).ok();
-    cluster.apply("--server-side", &domains(&json!("public"))).ok();
+    cluster.apply("", &estate::list(&["orders", "monthly", "faraway"].map(estate::manifest))).succeeds();
+    cluster.apply("--server-side", &domains(&json!("public"))).succeeds();
     assert_eq!(provider.take_ledger().len(), 2);
     assert_stage(&cluster, "not-installed");
 
-    let scene =
-        Scene { release: Release::without_pods(&cluster, "--set replicas=1,drain=0s"), provider, cluster };
+    let scene = Scene {
+        release: RunningChart::without_pods(&cluster, "--set replicas=1,drain=0s"),
+        provider,
+        cluster,
+    };
     let cluster = &scene.cluster;
     assert_stage(cluster, "not-live");
     scene.release.roll_out();
@@ -55,21 +58,21 @@ fn each_stage_has_its_screen_and_its_plan() {
 
     step("The gate warns, or refuses, until the decisions are taken and the sources converted");
     set_package(cluster, "provider-linode:older")
-        .ok()
+        .succeeds()
         .says(r#"Warning: MySQL "monthly" needs a decision: monthly-window"#)
         .says("its source still sets spec.forProvider.");
     let decisions = cluster.dir().join("decisions.yaml").display().to_string();
     std::fs::write(&decisions, DECISIONS).unwrap();
-    cluster.tool(&format!("plan --decisions {decisions}")).ok().says("Give them to `helm upgrade` too");
+    cluster.tool(&format!("plan --decisions {decisions}")).succeeds().says("Give them to `helm upgrade` too");
     scene.release.upgrade(&format!("--set providerGate=refuse -f {decisions}"));
     assert_stage(cluster, "ready");
     set_package(cluster, "provider-linode:new")
         .denied("its source still sets spec.forProvider.")
         .says("`providerGate`");
-    cluster.apply("--server-side", &domains(&Value::Null)).ok();
+    cluster.apply("--server-side", &domains(&Value::Null)).succeeds();
     let bucket = merged(estate::manifest("faraway"), "spec: {forProvider: {cluster: null, region: xx-new}}");
-    cluster.apply("", &bucket).ok();
-    assert_eq!(set_package(cluster, "provider-linode:new").ok().stderr, "");
+    cluster.apply("", &bucket).succeeds();
+    assert_eq!(set_package(cluster, "provider-linode:new").succeeds().stderr, "");
 
     scene.provider.stop();
     crds::create_or_replace(
@@ -88,8 +91,10 @@ fn each_stage_has_its_screen_and_its_plan() {
         .says("move 2 databases to the new kinds, on test? [y/N]")
         .says("Nothing was changed");
     assert_eq!(cluster.api.list("MySQLv2"), [Value::Null; 0]);
-    asks("migrate --name orders", "y\n").ok().says("1 forwarding");
-    assert!(!asks("migrate --yes", "").ok().says("2 forwarding").says("\x1b[1m").stdout.contains("[y/N]"));
+    asks("migrate --name orders", "y\n").succeeds().says("1 forwarding");
+    assert!(
+        !asks("migrate --yes", "").succeeds().says("2 forwarding").says("\x1b[1m").stdout.contains("[y/N]")
+    );
     asks("rollback", "n\n").exits(1).says("[y/N]").says("Nothing was changed");
     assert!(!asks("finish", "").exits(1).says("still-forwarding").stdout.contains("[y/N]"));
     assert_stage(cluster, "migrated");
@@ -97,10 +102,10 @@ fn each_stage_has_its_screen_and_its_plan() {
     scene.switch_to(Side::Before);
     assert_stage(cluster, "downgraded");
     scene.switch_to(Side::After);
-    cluster.kubectl("delete mysql orders monthly").ok();
+    cluster.kubectl("delete mysql orders monthly").succeeds();
     asks("finish", "n\n").exits(1).says("It deletes the CRDs of").says("[y/N]").says("nothing was changed");
     assert!(cluster.api.find("MutatingWebhookConfiguration", "linode-migrate").is_some());
-    cluster.tool("finish").ok();
+    cluster.tool("finish").succeeds();
     assert_stage(cluster, "finished");
 }
 
@@ -115,7 +120,7 @@ fn typed(cluster: &ControlPlane, arguments: &str, keys: &str) -> Output {
 fn the_plan_can_be_reviewed(cluster: &ControlPlane) {
     cluster
         .tool("plan --diff --name orders,site-07")
-        .ok()
+        .succeeds()
         .says("-kind: MySQL\n")
         .says("+kind: MySQLv2\n")
         .says("-    group: public\n");
@@ -124,7 +129,7 @@ fn the_plan_can_be_reviewed(cluster: &ControlPlane) {
 }
 
 fn a_selection_must_match(cluster: &ControlPlane) {
-    cluster.kubectl("label mysql orders team=shop").ok();
+    cluster.kubectl("label mysql orders team=shop").succeeds();
     cluster
         .tool("plan --name ordres")
         .exits(1)

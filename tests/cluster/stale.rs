@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 fn a_stale_view_does_no_harm_and_a_failure_shows() {
     let cluster = ControlPlane::start();
     crds::install(&cluster, Side::Before);
-    let release = Release::without_pods(&cluster, "");
+    let release = RunningChart::without_pods(&cluster, "");
     *release.nat.lock().unwrap() = Some(Nat::start(&cluster));
     release.roll_out();
     let scene = Scene { release, provider: Provider::start(&cluster.api, Side::Before), cluster };
@@ -64,10 +64,13 @@ fn a_stale_view_does_no_harm_and_a_failure_shows() {
         scene.release.nat.lock().unwrap().as_ref().unwrap().delay.send_replace(Duration::from_secs(seconds))
     };
     delay(4);
-    cluster.apply("--dry-run=server", &mysql_v2_with_window("patient", MAP_WINDOW)).ok().says("converted");
+    cluster
+        .apply("--dry-run=server", &mysql_v2_with_window("patient", MAP_WINDOW))
+        .succeeds()
+        .says("converted");
     cluster
         .apply("--dry-run=server", &mysql_v2_with_window("carts", &MAP_WINDOW.replace("22", "3")))
-        .ok()
+        .succeeds()
         .says("converted");
     assert!(readiness().iter().all(|answer| answer.starts_with("HTTP/1.1 200")));
     delay(0);
@@ -109,13 +112,13 @@ fn a_wrong_shape_is_repaired(scene: &Scene) {
 fn a_refused_forward_shows(scene: &Scene) {
     step("A policy refuses the successor's write");
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
-    cluster.tool("migrate --name orders").ok();
+    cluster.tool("migrate --name orders").succeeds();
     let policy = "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: small}, spec: {
         matchConstraints: {resourceRules: [{apiGroups: ['*'], apiVersions: ['*'], resources: [mysqlv2s], operations: [UPDATE]}]},
         validations: [{expression: \"object.spec.forProvider.type == 'g6-nanode-1'\", message: only small databases}]}}";
     let binding = "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: small},
         spec: {policyName: small, validationActions: [Deny]}}";
-    cluster.apply("", &estate::list(&[yaml(policy), yaml(binding)])).ok();
+    cluster.apply("", &estate::list(&[yaml(policy), yaml(binding)])).succeeds();
     let resize = yaml("spec: {forProvider: {type: g6-standard-2}}");
     until("the policy holds", || {
         api.send("PATCH", &format!("{}/orders?dryRun=All", url("MySQLv2")), Some(&resize)).is_err()
@@ -129,7 +132,7 @@ fn a_refused_forward_shows(scene: &Scene) {
     assert!(
         provider::condition(&alias, "Synced")["message"].as_str().unwrap().contains("only small databases")
     );
-    cluster.kubectl("get events --field-selector involvedObject.name=orders").ok().says("write-failed");
+    cluster.kubectl("get events --field-selector involvedObject.name=orders").succeeds().says("write-failed");
     cluster.tool("plan --name orders").exits(1).says("error[write-failed]").says("only small databases");
     let metrics =
         || scene.release.pods.lock().unwrap().iter().map(|pod| pod.get("/metrics")).collect::<String>();
@@ -138,7 +141,7 @@ fn a_refused_forward_shows(scene: &Scene) {
         metrics().contains(r#"objects_left{resource="mysqls.database.linode.upbound.io"} 3"#)
     });
 
-    cluster.kubectl("delete validatingadmissionpolicybinding small").ok();
+    cluster.kubectl("delete validatingadmissionpolicybinding small").succeeds();
     api.until("MySQL", "orders", "shows the edit", |it| {
         it["status"]["atProvider"]["type"] == "g6-standard-2"
             && provider::condition(it, "Synced")["status"] == "True"
@@ -153,7 +156,7 @@ fn a_pending_deletion_is_named_before_a_downgrade(scene: &Scene) {
         json!({"version": 1, "phase": "adopting", "adopted": true, "userPaused": false}).to_string();
     let marks = json!({"linode-migrate/handover": claimed, "crossplane.io/paused": "true", "linode-migrate/allow-deletion": "true"});
     api.as_manager("linode-migrate").patch("MySQL", "doomed", &json!({"metadata": {"annotations": marks}}));
-    cluster.kubectl("delete mysql doomed --wait=false").ok();
+    cluster.kubectl("delete mysql doomed --wait=false").succeeds();
     assert_blocked(
         &cluster.tool("migrate --name doomed --format json").exits(1).json(),
         "MySQL",
@@ -168,12 +171,12 @@ fn a_pending_deletion_is_named_before_a_downgrade(scene: &Scene) {
         .says("the old provider would delete the database")
         .says("Next: do not downgrade yet");
 
-    set_package(cluster, "provider-linode:v2").ok();
+    set_package(cluster, "provider-linode:v2").succeeds();
     set_package(cluster, "provider-linode:v1")
-        .ok()
+        .succeeds()
         .says(r#"MySQL "doomed" is being deleted: a downgrade deletes its database"#);
-    set_package(cluster, "provider-other:v1").ok().says("doomed");
+    set_package(cluster, "provider-other:v1").succeeds().says("doomed");
     for other in ["provider-other:v2", "linode/provider-ceph:v1", "provider-linode-dns:v1"] {
-        assert_eq!(set_package(cluster, other).ok().stderr, "");
+        assert_eq!(set_package(cluster, other).succeeds().stderr, "");
     }
 }

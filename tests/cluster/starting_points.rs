@@ -16,7 +16,7 @@ fn a_cluster_upgraded_first_gets_back_what_it_still_knows() {
     let pairs = [("carts", "MySQLv2", "updates"), ("logs", "Bucket", "region"), ("web", "Instance", "group")];
     for (original, ..) in pairs {
         api.create(&named(original, "in-etcd"));
-        cluster.apply("", &named(original, "applied")).ok();
+        cluster.apply("", &named(original, "applied")).succeeds();
         api.create(&named(original, "observed"));
         api.create(&named(original, "gone"));
     }
@@ -41,7 +41,7 @@ fn a_cluster_upgraded_first_gets_back_what_it_still_knows() {
     cluster.tool("plan").says("Webhook: not ready").says("any write without it loses values");
     cluster.tool("migrate --timeout 1s").exits(1).says("its CRD does not take both forms yet");
 
-    let release = Release::install(&cluster, "--set replicas=1");
+    let release = RunningChart::install(&cluster, "--set replicas=1");
     let report = release.run_job("--set migrator.format=json").exits(1).json();
     for name in ["in-etcd", "applied", "observed"] {
         assert_eq!(api.get("MySQLv2", name)["spec"]["forProvider"]["updates"], yaml(LIST_WINDOW), "{name}");
@@ -91,11 +91,14 @@ fn a_provider_without_the_new_kinds_is_upgraded_while_the_migrator_waits() {
         crds::affected(Side::Before).filter(|crd| !crd["metadata"]["name"].as_str().unwrap().contains("v2s")),
     );
     let provider = Provider::start(api, Side::Before);
-    let scene =
-        Scene { release: Release::install(&cluster, "--set replicas=1"), provider, cluster: cluster.clone() };
+    let scene = Scene {
+        release: RunningChart::install(&cluster, "--set replicas=1"),
+        provider,
+        cluster: cluster.clone(),
+    };
     scene.database(&old_database("MySQL", "orders"), "");
     assert_eq!(scene.provider.take_ledger(), ["create orders"]);
-    cluster.tool("plan").ok().says("2 not installed").says("waits for the provider upgrade");
+    cluster.tool("plan").succeeds().says("2 not installed").says("waits for the provider upgrade");
     cluster.tool("migrate --timeout 1s").exits(1).says("The provider is not upgraded yet");
 
     let mut waiting =
@@ -111,15 +114,15 @@ fn a_provider_without_the_new_kinds_is_upgraded_while_the_migrator_waits() {
 fn a_fresh_cluster_takes_old_manifests_and_compositions() {
     let cluster = ControlPlane::start();
     let api = &cluster.api;
-    let release = Release::install(&cluster, "--set replicas=1");
+    let release = RunningChart::install(&cluster, "--set replicas=1");
     crds::install(&cluster, Side::After);
     let provider = Provider::start(api, Side::After);
     for kind in ["MySQL", "PostgreSQL"] {
         until("a stand-in is served", || api.try_list(kind).is_ok());
     }
-    cluster.apply("", &manifest("orders")).ok();
-    cluster.apply("--server-side", &manifest("billing")).ok();
-    cluster.kubectl("wait --for=condition=Ready --timeout=2m mysql/orders postgresql/billing").ok();
+    cluster.apply("", &manifest("orders")).succeeds();
+    cluster.apply("--server-side", &manifest("billing")).succeeds();
+    cluster.kubectl("wait --for=condition=Ready --timeout=2m mysql/orders postgresql/billing").succeeds();
     assert_eq!(api.get("MySQLv2", "orders")["spec"]["forProvider"]["updates"], yaml(LIST_WINDOW));
     assert_eq!(provider.take_ledger().len(), 2);
     cluster
@@ -141,7 +144,7 @@ fn a_fresh_cluster_takes_old_manifests_and_compositions() {
     let object = |kind: &str, name: &str, spec: &Value| json!({"apiVersion": crds::api_version(kind), "kind": kind, "metadata": {"name": name}, "spec": spec});
     cluster
         .apply("", &object("Composition", "shop", &spec))
-        .ok()
+        .succeeds()
         .says("Warning:")
         .says("`region: de-fra-2`")
         .says("no longer offers");
@@ -153,7 +156,7 @@ fn a_fresh_cluster_takes_old_manifests_and_compositions() {
     api.create(&object("XDatabase", "following", &policy("Automatic")));
     let plan = cluster
         .tool("plan")
-        .ok()
+        .succeeds()
         .says(r#"Composition "shop""#)
         .says("pinned-v1")
         .says("pinned-v2")
@@ -161,9 +164,9 @@ fn a_fresh_cluster_takes_old_manifests_and_compositions() {
     assert!(!plan.stdout.contains("following"));
 
     step("Finishing removes the stand-ins");
-    cluster.kubectl("delete mysql/orders postgresql/billing").ok();
+    cluster.kubectl("delete mysql/orders postgresql/billing").succeeds();
     cluster.tool("finish").exits(1).says("It composes old kinds or fields");
-    cluster.tool("finish --ignore-sources").ok();
+    cluster.tool("finish --ignore-sources").succeeds();
     until("the stand-ins are gone", || api.try_list("MySQL").is_err() && api.try_list("PostgreSQL").is_err());
     until("the server leaves them so", || release.logs().contains("no stand-in is installed"));
     assert_eq!(provider.take_ledger(), [""; 0]);

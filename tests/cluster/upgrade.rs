@@ -26,18 +26,18 @@ fn the_whole_upgrade() {
     assert_eq!(snapshot(&cluster.api), original);
 
     step("Install the chart. Old manifests still apply, with warnings");
-    let scene = Scene { release: Release::install(&cluster, ""), provider, cluster };
+    let scene = Scene { release: RunningChart::install(&cluster, ""), provider, cluster };
     let cluster = &scene.cluster;
     cluster
         .apply("--server-side --dry-run=server", &estate::list(&estate::manifests()))
-        .ok()
+        .succeeds()
         .says("Warning: after the provider upgrade, spec.forProvider.group was removed")
         .says("Warning: after the provider upgrade, MySQL is replaced by MySQLv2");
     let original = await_keep_marks(&cluster.api, &original);
-    assert!(!cluster.apply("", &estate::list(&estate::manifests())).ok().stdout.contains("configured"));
+    assert!(!cluster.apply("", &estate::list(&estate::manifests())).succeeds().stdout.contains("configured"));
     assert_eq!(snapshot(&cluster.api), original);
     cluster.kubectl("delete mysql orders").exits(1).says(ALLOW_DELETION);
-    cluster.apply("--server-side", &manifest("carts")).ok();
+    cluster.apply("--server-side", &manifest("carts")).succeeds();
 
     step("Upgrade the provider. It starts only once it can decode every object");
     scene.provider.stop();
@@ -49,14 +49,16 @@ fn the_whole_upgrade() {
     hand_over(&scene, &original);
 
     step("Take the three decisions, and run the Job again");
-    cluster.kubectl("annotate mysql monthly linode-migrate/accept=monthly-window").ok();
+    cluster.kubectl("annotate mysql monthly linode-migrate/accept=monthly-window").succeeds();
     // Linode has moved the database to a newer engine meanwhile.
     scene.provider.cloud().database_with_label("ancient")["engineId"] = "postgresql/16".into();
-    cluster.apply("", &merged(manifest("ancient"), "spec: {forProvider: {engineId: postgresql/16}}")).ok();
+    cluster
+        .apply("", &merged(manifest("ancient"), "spec: {forProvider: {engineId: postgresql/16}}"))
+        .succeeds();
     cluster
         .apply("", &merged(manifest("faraway"), "spec: {forProvider: {cluster: null, region: xx-new}}"))
-        .ok();
-    scene.release.run_job("--set migrator.format=text").ok().says("4 forwarding");
+        .succeeds();
+    scene.release.run_job("--set migrator.format=text").succeeds().says("4 forwarding");
     assert_eq!(scene.provider.take_ledger(), [""; 0]);
 
     step("Old manifests go on working");
@@ -67,12 +69,12 @@ fn the_whole_upgrade() {
     step("Deleting an alias leaves the database and its Secret");
     cluster
         .kubectl("delete mysql/orders postgresql/billing")
-        .ok()
+        .succeeds()
         .says(r#"only the old MySQL "orders" is deleted"#);
     cluster.await_garbage_collection();
     assert_secrets_are_intact(cluster, &original);
     assert_eq!(scene.provider.take_ledger(), [""; 0]);
-    cluster.kubectl("get mysqlv2,postgresqlv2").ok();
+    cluster.kubectl("get mysqlv2,postgresqlv2").succeeds();
 }
 
 /// The install changes nothing but the metadata of the databases that it protects.
@@ -168,7 +170,7 @@ fn hand_over(scene: &Scene, original: &Snapshot) {
     }
     assert_secrets_are_intact(cluster, original);
     assert_eq!(scene.provider.take_ledger(), [""; 0]);
-    cluster.kubectl("get events --field-selector involvedObject.name=orders").ok().says("HandedOver");
+    cluster.kubectl("get events --field-selector involvedObject.name=orders").succeeds().says("HandedOver");
 
     step("A second run writes nothing, and repeats what is left to decide");
     let writes = || {
@@ -209,12 +211,12 @@ fn old_shapes_convert(cluster: &ControlPlane) {
             mysql_v2_with_window(name, MAP_WINDOW),
             "metadata: {annotations: {crossplane.io/paused: 'true'}}",
         );
-        cluster.apply(mode, &map_shaped).ok().says(&format!("Write `updates: {LIST_WINDOW}`"));
+        cluster.apply(mode, &map_shaped).succeeds().says(&format!("Write `updates: {LIST_WINDOW}`"));
         let stored =
             cluster.api.until("MySQLv2", name, "is paused", |it| it["status"]["conditions"].is_array());
         assert_eq!(stored["spec"]["forProvider"]["updates"], yaml(LIST_WINDOW));
         await_next_timestamp();
-        cluster.apply(mode, &map_shaped).ok();
+        cluster.apply(mode, &map_shaped).succeeds();
         assert_eq!(cluster.api.get("MySQLv2", name), stored);
         for typo in ["{day_of_wek: '7'}", "[{day_of_wek: 7}]"] {
             cluster
@@ -225,7 +227,7 @@ fn old_shapes_convert(cluster: &ControlPlane) {
     // Objects from before the upgrade too: the sweep took no field from their owner.
     cluster
         .apply("--server-side", &merged(manifest("carts"), "spec: {forProvider: {updates: {duration: '2'}}}"))
-        .ok();
+        .succeeds();
     assert_eq!(cluster.api.get("MySQLv2", "carts")["spec"]["forProvider"]["updates"][0]["duration"], 2);
     let status =
         merged(manifest("nat"), "status: {atProvider: {vpcNat11: {address: 10.0.0.3, vpc_id: '35'}}}");
@@ -243,8 +245,12 @@ fn old_kinds_are_forwarded(scene: &Scene) {
     for (kind, name, mode, engine) in
         [("MySQL", "new-a", "", "mysql/8"), ("PostgreSQL", "new-b", "--server-side", "postgresql/13")]
     {
-        scene.cluster.apply(mode, &old_database(kind, name)).ok().says(&format!("is replaced by {kind}v2"));
-        scene.cluster.kubectl(&format!("wait --for=condition=Ready --timeout=2m {kind}/{name}")).ok();
+        scene
+            .cluster
+            .apply(mode, &old_database(kind, name))
+            .succeeds()
+            .says(&format!("is replaced by {kind}v2"));
+        scene.cluster.kubectl(&format!("wait --for=condition=Ready --timeout=2m {kind}/{name}")).succeeds();
         assert_eq!(
             scene.cluster.api.get(&format!("{kind}v2"), name)["spec"]["forProvider"]["engineId"],
             engine
@@ -313,12 +319,15 @@ fn removed_fields_are_rejected_or_converted(scene: &Scene) {
     cluster
         .apply("", &merged(manifest("web"), "spec: {forProvider: {group: null}, initProvider: {group: a}}"))
         .denied("initProvider.group was removed");
-    cluster.kubectl("label bucket.objectstorage.linode.upbound.io/logs team=a").ok();
+    cluster.kubectl("label bucket.objectstorage.linode.upbound.io/logs team=a").succeeds();
 
     scene.release.upgrade("--set removedFields=convert");
     for (suffix, mode) in modes {
         let all = estate::list(&copies(suffix));
-        cluster.apply(mode, &all).ok().says("converted spec.forProvider.cluster. In its manifest: Replace");
+        cluster
+            .apply(mode, &all)
+            .succeeds()
+            .says("converted spec.forProvider.cluster. In its manifest: Replace");
         let stored = || {
             copies(suffix).map(|it| {
                 cluster.api.get(it["kind"].as_str().unwrap(), it["metadata"]["name"].as_str().unwrap())
@@ -329,7 +338,7 @@ fn removed_fields_are_rejected_or_converted(scene: &Scene) {
             assert_eq!(object["spec"]["forProvider"], yaml(converted));
         }
         await_next_timestamp();
-        cluster.apply(mode, &all).ok();
+        cluster.apply(mode, &all).succeeds();
         assert_eq!(stored().map(|object| object["spec"].clone()), first.map(|object| object["spec"].clone()));
     }
 }

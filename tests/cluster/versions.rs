@@ -35,9 +35,9 @@ fn two_versions_are_served_and_storage_is_rewritten() {
     step("Both versions are served");
     folder.write_crds("old.json", crds_on(Side::Before));
     folder.write_crds("new.json", &crds_on(Side::After).map(published_anew).collect::<Vec<_>>());
-    folder.run("rules verify old.json new.json --pack pack.yaml").ok();
-    let both = folder.run("rules crds old.json new.json --pack pack.yaml").ok().stdout;
-    cluster.apply("--server-side --force-conflicts", &both).ok();
+    folder.run("rules verify old.json new.json --pack pack.yaml").succeeds();
+    let both = folder.run("rules crds old.json new.json --pack pack.yaml").succeeds().stdout;
+    cluster.apply("--server-side --force-conflicts", &both).succeeds();
     let windows = |kind, version, window| {
         let listed = eventually("the list converts", || api.send("GET", &at(kind, version, ""), None).ok());
         let window = yaml(window);
@@ -75,8 +75,8 @@ fn two_versions_are_served_and_storage_is_rewritten() {
     release.run_job_again().exits(1).says("error[monthly-window]").says("1 converted");
     assert_eq!(KINDS.map(stored_versions), [json!([OLD, NEW]), json!([OLD, NEW]), json!([NEW])]);
     assert_eq!(api.get("PostgreSQLv2", "monthly")["spec"], monthly["spec"]);
-    cluster.kubectl("annotate postgresqlv2 monthly linode-migrate/accept=monthly-window").ok();
-    release.run_job_again().ok();
+    cluster.kubectl("annotate postgresqlv2 monthly linode-migrate/accept=monthly-window").succeeds();
+    release.run_job_again().succeeds();
     assert_eq!(stored_versions("PostgreSQLv2"), json!([NEW]));
 
     cluster.tool(&format!("finish --pack {pack}")).exits(1).says("still calls the conversion webhook");
@@ -85,7 +85,7 @@ fn two_versions_are_served_and_storage_is_rewritten() {
     let mut versions = api.get("CustomResourceDefinition", &crds::name("IP"))["spec"]["versions"].take();
     (versions[0]["storage"], versions[1]["storage"]) = (true.into(), false.into());
     api.patch("CustomResourceDefinition", &crds::name("IP"), &json!({"spec": {"versions": versions}}));
-    cluster.tool(&format!("rollback --pack {pack} --kind IP")).ok().says("24 restored");
+    cluster.tool(&format!("rollback --pack {pack} --kind IP")).succeeds().says("24 restored");
     assert_eq!(stored_versions("IP"), json!([OLD]));
 
     step("With the webhook gone, the new version still reads from storage");
@@ -97,7 +97,7 @@ fn two_versions_are_served_and_storage_is_rewritten() {
 }
 
 /// Beyond both limits on a body that is read whole, from a client that reads while it writes, as Go's does.
-fn one_long_review(release: &Release, objects: &[Value]) {
+fn one_long_review(release: &RunningChart, objects: &[Value]) {
     let convert = |objects: &[Value]| {
         let desired = crds::api_version("MySQLv2").replace(OLD, NEW);
         let review =

@@ -30,7 +30,7 @@ fn a_handover_asks_the_provider_again_and_is_undone_without_one() {
 
     step("The first observation is not lost");
     let started = Instant::now();
-    cluster.tool("migrate --name idle --observe-timeout 30s").ok().says("1 forwarding");
+    cluster.tool("migrate --name idle --observe-timeout 30s").succeeds().says("1 forwarding");
     assert_paced(&idle, started);
 
     step("A busy database comes to rest, and nothing tells the provider");
@@ -60,6 +60,6 @@ fn a_handover_asks_the_provider_again_and_is_undone_without_one() {
         }
     }
     scene.provider.restart(Side::After);
-    cluster.tool("migrate --name unseen").ok().says("1 forwarding");
+    cluster.tool("migrate --name unseen").succeeds().says("1 forwarding");
     assert_eq!(scene.provider.take_ledger(), [""; 0]);
 }

@@ -155,12 +155,12 @@ read -r server
 
     // Only the proxy leads to this one. So it is known to be in use before a real registry is named.
     let private = "0.0.0.0:1/acme/provider:v1";
-    pull(private, json!({"auths": {"0.0.0.0:1": password}})).ok().says("retry");
-    pull(private, json!({"auths": {"0.0.0.0:1": {"identitytoken": "anns"}}})).ok().says("retry");
+    pull(private, json!({"auths": {"0.0.0.0:1": password}})).succeeds().says("retry");
+    pull(private, json!({"auths": {"0.0.0.0:1": {"identitytoken": "anns"}}})).succeeds().says("retry");
     pull(private, json!({"auths": {"0.0.0.0:1": {"identitytoken": "other"}}}))
         .exits(2)
         .says("identity token");
     pull(private, json!({})).exits(2).says("cannot pull it");
-    pull("docker.io/acme/provider:v1", json!({"credsStore": "test"})).ok().says("retry");
-    pull("acme/provider:v1", json!({"auths": {"xpkg.crossplane.io": password}})).ok().says("retry");
+    pull("docker.io/acme/provider:v1", json!({"credsStore": "test"})).succeeds().says("retry");
+    pull("acme/provider:v1", json!({"auths": {"xpkg.crossplane.io": password}})).succeeds().says("retry");
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use linode_migrate_core::authoring::Release;
+use linode_migrate_core::authoring::CrdSet;
 use linode_migrate_core::syntax::{Unreadable, yaml};
 use serde_json::Value;
 
@@ -11,9 +11,9 @@ use super::{InputFile, list_files, oci, package};
 
 /// Reads a release from `path_or_image`, which is a file, a directory, an `.xpkg` file, or a package's name in an OCI
 /// registry.
-pub fn read_crds(path_or_image: &Path) -> anyhow::Result<Release> {
+pub fn read_crds(path_or_image: &Path) -> anyhow::Result<CrdSet> {
     let name = path_or_image.display().to_string();
-    let mut release = Release::default();
+    let mut release = CrdSet::default();
     let mut add = |document: Value| release.add(&document).map_err(|why| anyhow!(why));
     if let Some(image) = oci::parse_image_reference(&name)
         && !path_or_image.exists()

@@ -15,7 +15,7 @@ use super::report::{Format, Report};
 use super::skipped::Skipped;
 use super::{ExaminedInputs, InputFile};
 
-static PACK: LazyLock<Pack> = LazyLock::new(|| Pack::built_in().unwrap().without_earlier_rules());
+static PACK: LazyLock<Pack> = LazyLock::new(|| Pack::built_in().unwrap().without_previous_upgrade_rules());
 const RESOURCES: &str = include_str!("../../../tests/files/fixtures/resources.yaml");
 
 fn examined(text: &str) -> Result<ExaminedFile, Unreadable> {

@@ -71,7 +71,7 @@ struct Play<'a> {
     is_unmanaged: bool,
     /// Of the subject and the control, as the last round left them.
     views: Rc<[View; 2]>,
-    release: Option<Release>,
+    release: Option<RunningChart>,
     subject: Site,
     control: Site,
 }
@@ -208,7 +208,7 @@ impl Play<'_> {
         match round {
             Round::Edits => self.edit(),
             Round::Install => {
-                self.release = Some(Release::install(&self.subject.cluster, "--set replicas=1"));
+                self.release = Some(RunningChart::install(&self.subject.cluster, "--set replicas=1"));
             }
             Round::Upgrade => {
                 self.control.provider.stop();
@@ -519,7 +519,10 @@ impl Play<'_> {
         for entry in report["objects"].as_array().unwrap() {
             let findings = entry["findings"].as_array().unwrap().iter();
             for finding in findings.filter(|finding| finding["rule"] == "unapplied-value") {
-                self.subject.cluster.paste(finding["fix"].as_str().unwrap().split('`').nth(1).unwrap()).ok();
+                self.subject
+                    .cluster
+                    .paste(finding["fix"].as_str().unwrap().split('`').nth(1).unwrap())
+                    .succeeds();
                 self.count(
                     "values that client-side Helm did not send, named by `plan` and applied as it says",
                     1,

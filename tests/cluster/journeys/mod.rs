@@ -31,7 +31,7 @@ fn take(site: &mut Site, why: &str, command: Option<&str>) -> bool {
         site.switch_to(Side::After);
     }
     if why.contains("in your Git repository") {
-        site.terminal.run(&format!("cd git\n{command}")).ok();
+        site.terminal.run(&format!("cd git\n{command}")).succeeds();
         site.deliver();
         return true;
     }
@@ -41,7 +41,7 @@ fn take(site: &mut Site, why: &str, command: Option<&str>) -> bool {
         assert!(site.follow_remedy(&output.stdout), "no remedy to follow in: {}", output.stdout);
         return false;
     }
-    output.ok();
+    output.succeeds();
     true
 }
 

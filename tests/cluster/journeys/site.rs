@@ -30,7 +30,7 @@ impl Site {
     pub fn with(holdings: &[Holding]) -> Self {
         let cluster = ControlPlane::start();
         crds::install(&cluster, Side::Before);
-        set_package(&cluster, "provider-linode:old").ok();
+        set_package(&cluster, "provider-linode:old").succeeds();
         let (terminal, provider) = (Terminal::open(&cluster), Provider::start(&cluster.api, Side::Before));
         let mut site = Self { terminal, composites: None, provider, cluster };
         site.terminal.write("git/plain/shop.yaml", include_str!("../fixtures/shop.yaml"));
@@ -81,11 +81,11 @@ impl Site {
     }
 
     pub fn deliver(&mut self) {
-        self.terminal.run(DELIVER).ok();
+        self.terminal.run(DELIVER).succeeds();
     }
 
     pub fn switch_to(&self, side: Side) {
-        set_package(&self.cluster, &format!("provider-linode:{}", side.word())).ok();
+        set_package(&self.cluster, &format!("provider-linode:{}", side.word())).succeeds();
         self.provider.stop();
         crds::install(&self.cluster, side);
         self.provider.restart(side);
@@ -102,10 +102,10 @@ impl Site {
                 let kinds = "mutatingwebhookconfiguration,validatingwebhookconfiguration";
                 self.cluster
                     .kubectl(&format!("delete {kinds} -l app.kubernetes.io/name=linode-migrate"))
-                    .ok();
+                    .succeeds();
             }
             Mishap::Deferral => {
-                drop(self.cluster.kubectl("annotate mysql orders linode-migrate/accept=defer").ok());
+                drop(self.cluster.kubectl("annotate mysql orders linode-migrate/accept=defer").succeeds());
             }
             Mishap::ResizedAtLinode => {
                 self.provider.cloud().database_with_label("orders")["type"] = "g6-standard-2".into();
@@ -114,7 +114,7 @@ impl Site {
             Mishap::MigrateKilled(write) => kill("migrate", write),
             Mishap::Job => {
                 let command = UPGRADE_CHART.trim_end_matches(" --wait");
-                self.terminal.run(&format!("{command} --set migrator.enabled=true")).ok();
+                self.terminal.run(&format!("{command} --set migrator.enabled=true")).succeeds();
             }
             Mishap::Downgrade => self.switch_to(Side::Before),
             Mishap::FinishKilled(write) => kill("finish", write),
@@ -146,7 +146,7 @@ impl Site {
         } else {
             return false;
         };
-        self.terminal.run(&command).ok();
+        self.terminal.run(&command).succeeds();
         true
     }
 }

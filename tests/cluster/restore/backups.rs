@@ -45,7 +45,7 @@ pub static BACKUPS: LazyLock<HashMap<Stage, Backup>> = LazyLock::new(|| {
     let database = |group| WAYS.map(|(way, ..)| old_database("MySQL", &format!("{group}-{way}")));
     let mut manifests: Vec<_> = ["a", "b", "c", "switched"].into_iter().flat_map(database).collect();
     let others = [estate::manifest("carts"), estate::manifest("logs")];
-    cluster.apply("", &estate::list(&[&manifests[..], &others].concat())).ok();
+    cluster.apply("", &estate::list(&[&manifests[..], &others].concat())).succeeds();
     until("all are protected", || api.list("MySQL").iter().all(has_prune_exemptions));
     scene.provider.settle();
 
@@ -75,7 +75,7 @@ pub static BACKUPS: LazyLock<HashMap<Stage, Backup>> = LazyLock::new(|| {
     let switch = |manifests: &mut [Value]| {
         let converted: Vec<_> = manifests.iter().map(|old| yaml(&cluster.convert(old))).collect();
         manifests.clone_from_slice(&converted);
-        cluster.apply("", &estate::list(manifests)).ok();
+        cluster.apply("", &estate::list(manifests)).succeeds();
         for name in manifests.iter().map(|it| it["metadata"]["name"].as_str().unwrap()) {
             api.until("MySQL", name, "is released", |old| handover_phase(old) == "released");
         }
@@ -87,7 +87,7 @@ pub static BACKUPS: LazyLock<HashMap<Stage, Backup>> = LazyLock::new(|| {
     back_up(Stage::Upgraded, Side::After, &manifests);
     run_until_stopped("migrate", 0, ["adopting", "confirmed", "confirmed"]);
     back_up(Stage::HandingOver, Side::After, &manifests);
-    cluster.tool("migrate").ok();
+    cluster.tool("migrate").succeeds();
     switch(&mut manifests[first_switched..]);
     back_up(Stage::Migrated, Side::After, &manifests);
     scene.switch_to(Side::Before);
@@ -99,9 +99,9 @@ pub static BACKUPS: LazyLock<HashMap<Stage, Backup>> = LazyLock::new(|| {
         .says("18 restored")
         .says(r#"error[left-unmanaged]: MySQLv2 "switched-"#);
     scene.switch_to(Side::After);
-    cluster.tool("migrate").ok();
+    cluster.tool("migrate").succeeds();
     switch(&mut manifests[..first_switched]);
-    cluster.tool("finish --ignore-sources --remove-crds=false").ok();
+    cluster.tool("finish --ignore-sources --remove-crds=false").succeeds();
     scene.release.uninstall();
     back_up(Stage::Finished, Side::After, &manifests);
     backups
@@ -111,7 +111,7 @@ fn take(scene: &Scene, side: Side, manifests: &[Value]) -> Backup {
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
     let ours = "app.kubernetes.io/name=linode-migrate";
     let chart =
-        cluster.kubectl(&format!("get {CHART_KINDS} -A -l {ours} -o json --show-managed-fields")).ok();
+        cluster.kubectl(&format!("get {CHART_KINDS} -A -l {ours} -o json --show-managed-fields")).succeeds();
     let mut chart: Vec<Value> = serde_json::from_value(chart.json()["items"].take()).unwrap();
     // The new cluster has another range.
     for service in chart.iter_mut().filter(|it| it["kind"] == "Service") {

@@ -111,7 +111,7 @@ fn restore(stage: Stage, command: Option<&str>) {
     let release = (stage != Stage::Finished).then(|| {
         api.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}));
         put_back(&cluster, Tool::Velero, &backup.chart);
-        let release = Release::installed(&cluster);
+        let release = RunningChart::installed(&cluster);
         release.roll_out();
         release.leader_index();
         release
@@ -123,12 +123,12 @@ fn restore(stage: Stage, command: Option<&str>) {
     wave(2);
 
     step("Someone edits a label. Then the sources apply again, and the window goes on");
-    cluster.kubectl("label mysql --all restored=yes").ok();
+    cluster.kubectl("label mysql --all restored=yes").succeeds();
     let user_paused =
         |old: &Value| annotation(old, "linode-migrate/handover").contains(r#""userPaused":true"#);
     assert!(!api.list("MySQL").iter().any(user_paused));
     if release.is_some() {
-        cluster.apply("", &estate::list(&backup.manifests)).ok();
+        cluster.apply("", &estate::list(&backup.manifests)).succeeds();
     }
     if let Some(command) = command {
         // The old provider cannot run the databases whose sources have switched.
@@ -168,7 +168,7 @@ fn assert_one_manager_each(cluster: &ControlPlane, backup: &Backup) {
 
 fn assert_edits_arrive(cluster: &ControlPlane, provider: &Provider, backup: &Backup) {
     let edit = |manifest: &Value| merged(manifest.clone(), "spec: {forProvider: {allowList: [10.0.0.0/8]}}");
-    cluster.apply("", &estate::list(&backup.manifests.iter().map(edit).collect::<Vec<_>>())).ok();
+    cluster.apply("", &estate::list(&backup.manifests.iter().map(edit).collect::<Vec<_>>())).succeeds();
     for name in backup.manifests.iter().map(name_of) {
         until(&format!("{name} has the edit"), || {
             provider.cloud().database_with_label(name)["allowList"].is_array()

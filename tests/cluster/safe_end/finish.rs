@@ -24,12 +24,12 @@ fn forbid(cluster: &ControlPlane, rule: &str, condition: &str, probe: &str) {
     let binding = format!(
         "{{{header}, kind: ValidatingAdmissionPolicyBinding, spec: {{policyName: obstacle, validationActions: [Deny]}}}}"
     );
-    cluster.apply("", &estate::list(&[yaml(&policy), yaml(&binding)])).ok();
+    cluster.apply("", &estate::list(&[yaml(&policy), yaml(&binding)])).succeeds();
     until("the obstacle is in force", || cluster.kubectl(probe).stderr.contains("an obstacle"));
 }
 
 fn allow(cluster: &ControlPlane, probe: &str) {
-    cluster.kubectl("delete validatingadmissionpolicy,validatingadmissionpolicybinding obstacle").ok();
+    cluster.kubectl("delete validatingadmissionpolicy,validatingadmissionpolicybinding obstacle").succeeds();
     until("the obstacle is gone", || cluster.kubectl(probe).code == 0);
 }
 
@@ -40,26 +40,26 @@ fn finish_leaves_no_trap() {
     cluster.start_garbage_collector();
     assert_eq!(traces(&cluster), [].into());
     let provider = Provider::start(&cluster.api, Side::Before);
-    let scene = Scene { release: Release::install(&cluster, "--set replicas=1"), provider, cluster };
+    let scene = Scene { release: RunningChart::install(&cluster, "--set replicas=1"), provider, cluster };
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
     for (name, apply) in HELM {
-        apply.upgrade(cluster, name, Some(&old_database("MySQL", name))).ok();
+        apply.upgrade(cluster, name, Some(&old_database("MySQL", name))).succeeds();
     }
     let owner = api.create(&yaml(
         "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: team}}",
     ));
     let reference = json!({"apiVersion": owner["apiVersion"], "kind": "ClusterRole", "name": "team", "uid": owner["metadata"]["uid"]});
     let plain = ["owned", "renamed", "private", "replaced"];
-    cluster.apply("", &estate::list(&plain.map(|name| old_database("MySQL", name)))).ok();
+    cluster.apply("", &estate::list(&plain.map(|name| old_database("MySQL", name)))).succeeds();
     api.patch("MySQL", "owned", &json!({"metadata": {"ownerReferences": [reference]}}));
     assert_eq!(scene.provider.take_ledger().len(), 6);
     let rename = "spec: {writeConnectionSecretToRef: {name: later}}";
-    cluster.apply("", &merged(old_database("MySQL", "renamed"), rename)).ok();
+    cluster.apply("", &merged(old_database("MySQL", "renamed"), rename)).succeeds();
     api.until("Secret", "later", "is written", |_| true);
     scene.switch_to(Side::After);
     scene.provider.cloud().database_with_label("private")["privateNetwork"] =
         yaml("[{publicAccess: false, subnetId: 1, vpcId: 2}]");
-    cluster.tool("migrate").ok();
+    cluster.tool("migrate").succeeds();
 
     step("The sources switch, and one release fails halfway");
     cluster
@@ -67,10 +67,10 @@ fn finish_leaves_no_trap() {
             "",
             &estate::list(&[switched("owned"), switched("private"), merged(switched("renamed"), rename)]),
         )
-        .ok();
-    cluster.kubectl_with("replace -f -", &switched("replaced")).ok();
+        .succeeds();
+    cluster.kubectl_with("replace -f -", &switched("replaced")).succeeds();
     let switch = |(name, apply): (&str, Apply)| apply.upgrade(cluster, name, Some(&switched(name)));
-    switch(HELM[0]).ok();
+    switch(HELM[0]).succeeds();
     let probe = "label configmap helm-server a=b --dry-run=server";
     forbid(
         cluster,
@@ -102,12 +102,12 @@ fn finish_leaves_no_trap() {
             .nth(1)
             .unwrap()
     };
-    switch(HELM[1]).ok();
-    cluster.paste(quoted("owned")).ok();
-    cluster.apply("", &merged(switched("private"), quoted("private"))).ok();
-    cluster.tool("finish --dry-run --ignore-source-of MySQLv2/replaced").ok();
-    cluster.kubectl_with("replace -f -", &merged(switched("replaced"), quoted("replaced"))).ok();
-    cluster.tool("finish --dry-run").ok();
+    switch(HELM[1]).succeeds();
+    cluster.paste(quoted("owned")).succeeds();
+    cluster.apply("", &merged(switched("private"), quoted("private"))).succeeds();
+    cluster.tool("finish --dry-run --ignore-source-of MySQLv2/replaced").succeeds();
+    cluster.kubectl_with("replace -f -", &merged(switched("replaced"), quoted("replaced"))).succeeds();
+    cluster.tool("finish --dry-run").succeeds();
 
     a_missing_right_changes_nothing(&scene);
     an_interrupted_run_is_repeated(&scene);
@@ -125,14 +125,14 @@ fn finish_leaves_no_trap() {
 fn a_missing_right_changes_nothing(scene: &Scene) {
     step("Credentials that may do anything but read Secrets");
     let cluster = &scene.cluster;
-    let groups = cluster.kubectl("api-versions").ok().stdout;
+    let groups = cluster.kubectl("api-versions").succeeds().stdout;
     let groups: Vec<_> = groups.lines().filter_map(|version| Some(version.split_once('/')?.0)).collect();
     let rules = json!([{"apiGroups": groups, "resources": ["*"], "verbs": ["*"]}, {"apiGroups": [""], "resources": ["secrets"], "verbs": ["get"]}]);
     cluster.api.create(&json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "limited"}, "rules": rules}));
-    cluster.kubectl("create serviceaccount limited").ok();
+    cluster.kubectl("create serviceaccount limited").succeeds();
     cluster
         .kubectl("create clusterrolebinding limited --clusterrole=limited --serviceaccount=default:limited")
-        .ok();
+        .succeeds();
     let aliases = cluster.api.list("MySQL");
     let report =
         refusal(cluster, &format!("--kubeconfig {}", cluster.kubeconfig_of("default", "limited").display()));
@@ -171,7 +171,7 @@ fn an_interrupted_run_is_repeated(scene: &Scene) {
         scene.release.try_uninstall("").exits(1).says("run `linode-migrate finish`");
         allow(cluster, &probe);
     }
-    cluster.tool("finish").ok();
-    cluster.tool("status").ok().says("finished");
+    cluster.tool("finish").succeeds();
+    cluster.tool("status").succeeds().says("finished");
     assert_eq!(scene.provider.take_ledger(), NO_WRITES);
 }

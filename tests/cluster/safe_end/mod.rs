@@ -17,9 +17,10 @@ fn switched(name: &str) -> Value {
 
 /// Every object of every kind that mentions us, apart from the namespace that the user made for the chart.
 fn traces(cluster: &ControlPlane) -> BTreeSet<String> {
-    let kinds = cluster.kubectl("api-resources --verbs=list -o name").ok().stdout;
+    let kinds = cluster.kubectl("api-resources --verbs=list -o name").succeeds().stdout;
     let kinds = kinds.split_whitespace().collect::<Vec<_>>().join(",");
-    let everything = cluster.kubectl(&format!("get {kinds} -A -o json --show-managed-fields")).ok().json();
+    let everything =
+        cluster.kubectl(&format!("get {kinds} -A -o json --show-managed-fields")).succeeds().json();
     let mentions_us = |object: &&Value| {
         let text = object.to_string();
         object["kind"] != "Namespace" && text.contains("linode-migrate")

@@ -32,8 +32,8 @@ fn a_rule_for_the_old_kind_alone_holds_its_handover_back() {
         let names = json!({"metadata": {"name": format!("{plural}.{group}")}, "spec": {"group": group, "names": {"plural": plural}}});
         crds::create_or_replace(cluster, [&merged(crds::schemaless(kind), &names.to_string())]);
     }
-    cluster.apply("", &estate::list(&rules("[mysqls]", "[MySQL]"))).ok();
-    cluster.kubectl(&format!("create clusterrole team --verb=get --resource=mysqls.{GROUP}")).ok();
+    cluster.apply("", &estate::list(&rules("[mysqls]", "[MySQL]"))).succeeds();
+    cluster.kubectl(&format!("create clusterrole team --verb=get --resource=mysqls.{GROUP}")).succeeds();
     for (kind, name) in [("MySQL", "orders"), ("MySQL", "accepted"), ("PostgreSQL", "billing")] {
         api.create(&old_database(kind, name));
     }
@@ -74,7 +74,7 @@ fn a_rule_for_the_old_kind_alone_holds_its_handover_back() {
         .says("1 blocked");
     assert_eq!(api.find("MySQLv2", "orders"), None);
 
-    cluster.apply("", &estate::list(&rules("[mysqls, mysqlv2s]", "[MySQL, MySQLv2]"))).ok();
-    cluster.tool("migrate").ok().says("4 forwarding");
+    cluster.apply("", &estate::list(&rules("[mysqls, mysqlv2s]", "[MySQL, MySQLv2]"))).succeeds();
+    cluster.tool("migrate").succeeds().says("4 forwarding");
     assert_eq!(scene.provider.take_ledger(), NO_WRITES);
 }

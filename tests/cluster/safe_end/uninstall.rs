@@ -11,7 +11,7 @@ fn the_chart_stays_until_finish_and_holds_no_right_that_it_can_widen() {
     let scene = Scene::new("--set replicas=1");
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
     cluster.start_garbage_collector();
-    Apply::ClientSide.upgrade(cluster, "orders", Some(&old_database("MySQL", "orders"))).ok();
+    Apply::ClientSide.upgrade(cluster, "orders", Some(&old_database("MySQL", "orders"))).succeeds();
     assert_eq!(scene.provider.take_ledger(), ["create orders"]);
     api.patch("MySQL", "orders", &yaml("spec: {deletionPolicy: Orphan}"));
 
@@ -33,10 +33,10 @@ fn the_chart_stays_until_finish_and_holds_no_right_that_it_can_widen() {
 
     step("The upgrade is given up");
     scene.switch_to(Side::Before);
-    cluster.tool("rollback").ok();
-    cluster.tool("finish").ok().says("helm uninstall");
+    cluster.tool("rollback").succeeds();
+    cluster.tool("finish").succeeds().says("helm uninstall");
     uninstall_and_find_nothing(&scene);
-    cluster.kubectl(&format!("delete namespace {NAMESPACE} --dry-run=server")).ok();
+    cluster.kubectl(&format!("delete namespace {NAMESPACE} --dry-run=server")).succeeds();
     assert_eq!((api.list("MySQL").len(), scene.provider.take_ledger()), (1, Vec::new()));
 }
 
@@ -71,7 +71,7 @@ fn the_job_gives_its_rights_up(scene: &Scene) {
     let may = |request: &str| cluster.kubectl(&format!("auth can-i {request} {as_job}")).code == 0;
     scene.switch_to(Side::After);
     scene.release.upgrade("--set migrator.enabled=true");
-    cluster.kubectl("create secret generic other --from-literal=token=a").ok();
+    cluster.kubectl("create secret generic other --from-literal=token=a").succeeds();
     for (secret, patch) in
         [("other", r#"{"metadata":{"labels":{"a":"b"}}}"#), ("orders", r#"{"stringData":{"password":"b"}}"#)]
     {
@@ -80,13 +80,13 @@ fn the_job_gives_its_rights_up(scene: &Scene) {
             .exits(1)
             .says("only who owns a connection Secret");
     }
-    scene.release.run_job_again().ok().says("1 forwarding");
+    scene.release.run_job_again().succeeds().says("1 forwarding");
     until("its rights are gone", || !["get secrets", "patch secrets"].into_iter().any(may));
-    scene.release.run_job_again().ok().says("1 forwarding");
+    scene.release.run_job_again().succeeds().says("1 forwarding");
 
     step("Another run gets them back");
     scene.release.upgrade("--set migrator.runId=again");
     until("it has them", || may("get secrets"));
-    scene.release.run_job_again().ok();
+    scene.release.run_job_again().succeeds();
     assert_eq!(scene.provider.take_ledger(), NO_WRITES);
 }

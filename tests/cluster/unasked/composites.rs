@@ -18,12 +18,12 @@ fn a_composite_keeps_its_database_through_a_new_logical_name_and_a_misspelt_kind
     let old =
         merged(old_database("MySQL", "shop"), "{metadata: null, spec: {writeConnectionSecretToRef: null}}");
     let new = switched(&old);
-    cluster.apply("", &composing("db", &old)).ok();
+    cluster.apply("", &composing("db", &old)).succeeds();
     api.create(&yaml("{apiVersion: example.org/v1, kind: XDatabase, metadata: {name: shop}, spec: {compositionRef: {name: shop}}}"));
     composites.await_success("shop");
     assert_eq!(scene.provider.take_ledger(), ["create shop"]);
     scene.switch_to(Side::After);
-    cluster.tool("migrate").ok().says("1 forwarding");
+    cluster.tool("migrate").succeeds().says("1 forwarding");
     let name = referenced_names(&api.get("XDatabase", "shop"), "MySQL").remove(0);
 
     step("The logical name changes with the kind");
@@ -37,7 +37,7 @@ fn a_composite_keeps_its_database_through_a_new_logical_name_and_a_misspelt_kind
         .says("Switch the kind first, under the same logical name");
 
     step("The kind is misspelt");
-    cluster.apply("", &composing("db", &merged(new.clone(), "kind: MySQLV2"))).ok();
+    cluster.apply("", &composing("db", &merged(new.clone(), "kind: MySQLV2"))).succeeds();
     api.until("XDatabase", "shop", "has the misspelt kind", |it| {
         referenced_names(it, "MySQLV2") == [name.clone()]
     });
@@ -45,11 +45,11 @@ fn a_composite_keeps_its_database_through_a_new_logical_name_and_a_misspelt_kind
     assert_blocked(&report, "MySQL", &name, "lost-reference", "Write `kind: MySQLv2` in its Composition");
 
     step("Once it is corrected, the composite is still stuck, and `migrate` frees it");
-    cluster.apply("", &composing("db", &new)).ok();
+    cluster.apply("", &composing("db", &new)).succeeds();
     composites.await_failure("shop", "no matches for kind");
     let report = cluster.tool("plan --format json").exits(1).json();
     assert_blocked(&report, "MySQL", &name, "lost-reference", "Run linode-migrate migrate");
-    cluster.tool("migrate").ok();
+    cluster.tool("migrate").succeeds();
     composites.await_success("shop");
     assert_eq!(referenced_names(&api.get("XDatabase", "shop"), "MySQLv2"), [name]);
     assert_eq!(scene.provider.take_ledger(), NO_WRITES);

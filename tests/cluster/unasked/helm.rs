@@ -67,7 +67,7 @@ fn a_value_that_changes_with_the_kind_is_refused_or_named() {
     ];
     let deliver = |name: &str, manifest: &Value| release(cluster, name, &template(name, manifest));
     for name in names {
-        deliver(name, &manifest(name)).ok();
+        deliver(name, &manifest(name)).succeeds();
     }
     api.as_manager("helm-controller").create(&delivered_by_flux(manifest("flux")));
     assert_eq!(scene.provider.take_ledger().len(), names.len() + 1);
@@ -76,21 +76,21 @@ fn a_value_that_changes_with_the_kind_is_refused_or_named() {
     api.as_manager("linode-migrate").patch("MySQL", "emptied", &yaml("spec: {forProvider: {allowList: []}}"));
     eventually("the list is emptied", || (!scene.provider.take_ledger().is_empty()).then_some(()));
     scene.switch_to(Side::After);
-    cluster.tool("migrate").ok();
+    cluster.tool("migrate").succeeds();
 
     step(
         "A plain switch changes nothing, with an empty external name, or a value patched or removed by hand",
     );
     cluster
         .kubectl(r#"patch mysql patched --type=merge -p {"spec":{"forProvider":{"type":"g6-standard-8"}}}"#)
-        .ok();
+        .succeeds();
     await_rest(&scene, "patched");
     assert_eq!(scene.provider.take_ledger(), [r#"change patched type to "g6-standard-8""#]);
     for name in ["unset", "patched", "trimmed", "emptied"] {
-        deliver(name, &switched(&manifest(name))).ok();
-        cluster.helm(&format!("rollback {name}")).ok();
+        deliver(name, &switched(&manifest(name))).succeeds();
+        cluster.helm(&format!("rollback {name}")).succeeds();
         await_rest(&scene, name);
-        deliver(name, &switched(&manifest(name))).ok();
+        deliver(name, &switched(&manifest(name))).succeeds();
     }
     assert_eq!(scene.provider.take_ledger(), NO_WRITES);
 
@@ -102,16 +102,16 @@ fn a_value_that_changes_with_the_kind_is_refused_or_named() {
             (handover_phase(&api.get("MySQL", name)), scene.provider.take_ledger()),
             ("forwarding".to_owned(), Vec::new())
         );
-        deliver(name, &switched(&manifest(name))).ok();
-        deliver(name, &resized).ok();
+        deliver(name, &switched(&manifest(name))).succeeds();
+        deliver(name, &resized).succeeds();
         assert_eq!(scene.provider.take_ledger(), [format!(r#"change {name} type to "g6-standard-2""#)]);
     }
 
     step("A chart cannot pause the old kind until the successor is paused");
     let paused = merged(manifest("paused"), "metadata: {annotations: {crossplane.io/paused: 'true'}}");
     let refusal = deliver("paused", &paused).denied("client-side Helm cannot pause it");
-    cluster.paste(refusal.stderr.split('`').nth(1).unwrap()).ok();
-    deliver("paused", &paused).ok();
+    cluster.paste(refusal.stderr.split('`').nth(1).unwrap()).succeeds();
+    deliver("paused", &paused).succeeds();
 
     a_forged_record_changes_nothing(&scene);
     flux_is_a_source(&scene);
@@ -121,8 +121,8 @@ fn a_value_that_changes_with_the_kind_is_refused_or_named() {
 fn a_forged_record_changes_nothing(scene: &Scene) {
     step("Someone who may only write Secrets forges a record");
     let cluster = &scene.cluster;
-    cluster.kubectl("create role secrets --verb=* --resource=secrets").ok();
-    cluster.kubectl("create rolebinding secrets --role=secrets --user=intern").ok();
+    cluster.kubectl("create role secrets --verb=* --resource=secrets").succeeds();
+    cluster.kubectl("create rolebinding secrets --role=secrets --user=intern").succeeds();
     let before = cluster.api.get("MySQLv2", "forged");
     let wish = merged(
         merged(switched(&manifest("forged")), RESIZE),
@@ -134,8 +134,8 @@ fn a_forged_record_changes_nothing(scene: &Scene) {
     let refusal =
         write("create", record("forged", 2, "pending-upgrade", &wish)).denied("together with the kind");
     assert!(!refusal.stderr.contains("g6-nanode-1"), "{}", refusal.stderr);
-    write("replace", record("forged", 1, "deployed", &wish)).ok();
-    cluster.tool("migrate").ok();
+    write("replace", record("forged", 1, "deployed", &wish)).succeeds();
+    cluster.tool("migrate").succeeds();
     assert_eq!(scene.provider.take_ledger(), NO_WRITES);
     assert_eq!(cluster.api.get("MySQLv2", "forged"), before);
     assert_eq!(cluster.api.find("Secret", "interns"), None);
@@ -188,11 +188,12 @@ fn a_hung_server_holds_no_release_up(scene: &Scene) {
     let signal = |name| scene.release.pods.lock().unwrap()[0].process.signal(name);
     signal("STOP");
     for _ in ["install", "upgrade"] {
-        Apply::ClientSide.upgrade(cluster, "unrelated", None).ok();
+        Apply::ClientSide.upgrade(cluster, "unrelated", None).succeeds();
     }
 
     step("So a release can get past us. Each command then names the value that did not land");
-    release(cluster, "unseen", &template("unseen", &merged(switched(&manifest("unseen")), RESIZE))).ok();
+    release(cluster, "unseen", &template("unseen", &merged(switched(&manifest("unseen")), RESIZE)))
+        .succeeds();
     signal("CONT");
     assert_eq!(scene.provider.take_ledger(), NO_WRITES);
     for command in ["plan", "status", "finish"] {
@@ -201,7 +202,7 @@ fn a_hung_server_holds_no_release_up(scene: &Scene) {
     }
     let report = cluster.tool("plan --format json").json();
     let fix = report_entry(&report, "MySQLv2", "unseen")["findings"][0]["fix"].as_str().unwrap();
-    cluster.paste(fix.split('`').nth(1).unwrap()).ok();
+    cluster.paste(fix.split('`').nth(1).unwrap()).succeeds();
     assert_eq!(scene.provider.take_ledger(), [r#"change unseen type to "g6-standard-2""#]);
     assert!(!cluster.tool("plan --format json").stdout.contains("unapplied-value"));
 }

@@ -24,8 +24,8 @@ fn our_steps_and_a_change_of_kind_write_nothing_at_linode() {
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
     cluster.start_garbage_collector();
     let names = ["grown", "replaced", "tuned", "moved", "edited", "greedy", "reused", "guarded"];
-    cluster.apply("", &estate::list(&names.map(manifest))).ok();
-    cluster.apply("--server-side", &manifest("revoked")).ok();
+    cluster.apply("", &estate::list(&names.map(manifest))).succeeds();
+    cluster.apply("--server-side", &manifest("revoked")).succeeds();
     assert_eq!(scene.provider.take_ledger().len(), names.len() + 1);
     scene.switch_to(Side::After);
     for (name, at_linode) in [
@@ -36,7 +36,7 @@ fn our_steps_and_a_change_of_kind_write_nothing_at_linode() {
     ] {
         json_patch::merge(scene.provider.cloud().database_with_label(name), &yaml(at_linode));
     }
-    cluster.kubectl("create secret generic unrelated --from-literal=token=a").ok();
+    cluster.kubectl("create secret generic unrelated --from-literal=token=a").succeeds();
     api.patch("MySQL", "greedy", &yaml("spec: {writeConnectionSecretToRef: {name: unrelated}}"));
 
     step("A first size and allow list, or a window, that the database no longer has");
@@ -48,7 +48,7 @@ fn our_steps_and_a_change_of_kind_write_nothing_at_linode() {
     api.patch("MySQL", "grown", &yaml("spec: {forProvider: {clusterSize: 3, allowList: [192.0.2.9/32]}}"));
     let saturday = "[{dayOfWeek: saturday, duration: 1, frequency: weekly, hourOfDay: 3}]";
     api.patch("MySQL", "moved", &yaml(&format!("spec: {{forProvider: {{updates: {saturday}}}}}")));
-    cluster.tool("migrate").ok().says("9 forwarding");
+    cluster.tool("migrate").succeeds().says("9 forwarding");
     assert_eq!(scene.provider.take_ledger(), NO_WRITES);
 
     step("Only what the provider would remove is carried, and only our own Secret is moved");
@@ -70,7 +70,7 @@ fn a_switch_revokes_an_address(scene: &Scene) {
         "spec: {forProvider: {allowList: [192.0.2.2/32, 192.0.2.3/32]}}",
     );
     await_rest(scene, "revoked");
-    scene.cluster.apply("--server-side", &replaced).ok();
+    scene.cluster.apply("--server-side", &replaced).succeeds();
     assert_eq!(
         scene.provider.take_ledger(),
         [r#"change revoked allowList to ["192.0.2.2/32","192.0.2.3/32"]"#]
@@ -80,7 +80,7 @@ fn a_switch_revokes_an_address(scene: &Scene) {
 fn a_new_object_takes_nothing_over(scene: &Scene) {
     step("A released alias takes no edit, and its name is not free for another database");
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
-    cluster.apply("", &switched(&manifest("reused"))).ok();
+    cluster.apply("", &switched(&manifest("reused"))).succeeds();
     api.until("MySQL", "reused", "is released", |alias| handover_phase(alias) == "released");
     let resize = r#"patch mysql reused --type=merge -p {"spec":{"forProvider":{"type":"g6-standard-2"}}}"#;
     cluster.kubectl(resize).denied("would have no effect. Edit its MySQLv2");
@@ -113,7 +113,7 @@ fn our_name_exempts_nobody(scene: &Scene) {
 fn carried_settings_and_edits_last(scene: &Scene) {
     step("A replace of the successor keeps what was carried");
     let (cluster, api) = (&scene.cluster, &scene.cluster.api);
-    let replace = || cluster.kubectl_with("replace -f -", &switched(&manifest("replaced"))).ok();
+    let replace = || cluster.kubectl_with("replace -f -", &switched(&manifest("replaced"))).succeeds();
     replace();
     assert_eq!(scene.provider.take_ledger(), NO_WRITES);
 
@@ -148,7 +148,7 @@ fn carried_settings_and_edits_last(scene: &Scene) {
 
     step("A second upgrade finds the carried settings");
     scene.switch_to(Side::After);
-    cluster.tool("migrate").ok();
+    cluster.tool("migrate").succeeds();
     assert_eq!(scene.provider.take_ledger(), NO_WRITES);
     let kept = &api.get("MySQLv2", "replaced")["spec"]["forProvider"];
     assert_eq!((&kept["clusterSize"], &kept["privateNetwork"][0]["vpcId"]), (&json!(3), &json!(2)));

@@ -1,4 +1,4 @@
-//! Installs our Helm chart in a test cluster, with real Helm. That cluster has no kubelet, so `Release` runs each Pod
+//! Installs our Helm chart in a test cluster, with real Helm. That cluster has no kubelet, so `RunningChart` runs each Pod
 //! as a local process, with the arguments, the environment and the ServiceAccount of the chart's Deployment or Job.
 //! Each Pod listens on a loopback address of its own, and a relay on the Service's address plays kube-proxy.
 
@@ -51,7 +51,7 @@ impl Pod {
     }
 }
 
-pub struct Release {
+pub struct RunningChart {
     pub pods: Mutex<Vec<Pod>>,
     /// If set, Pods that start from now on reach the API server through this NAT.
     pub nat: Mutex<Option<Nat>>,
@@ -64,7 +64,7 @@ pub struct Release {
     cluster: Arc<ControlPlane>,
 }
 
-impl Release {
+impl RunningChart {
     /// Installs into a namespace that enforces restricted Pod Security. `values` are further Helm arguments.
     pub fn install(cluster: &Arc<ControlPlane>, values: &str) -> Self {
         let release = Self::without_pods(cluster, values);
@@ -96,7 +96,7 @@ impl Release {
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
         let metadata = json!({"name": NAMESPACE, "labels": labels});
         cluster.api.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}));
-        cluster.helm(&format!("install {NAME} {chart} -n {NAMESPACE} {values}")).ok();
+        cluster.helm(&format!("install {NAME} {chart} -n {NAMESPACE} {values}")).succeeds();
         Self::with_service(cluster, start_service)
     }
 
@@ -121,7 +121,9 @@ impl Release {
     }
 
     pub fn upgrade(&self, values: &str) {
-        self.cluster.helm(&format!("upgrade {NAME} {CHART} -n {NAMESPACE} --reuse-values {values}")).ok();
+        self.cluster
+            .helm(&format!("upgrade {NAME} {CHART} -n {NAMESPACE} --reuse-values {values}"))
+            .succeeds();
         self.roll_out();
     }
 
@@ -130,7 +132,7 @@ impl Release {
     }
 
     pub fn uninstall(&self) {
-        self.try_uninstall("").ok();
+        self.try_uninstall("").succeeds();
         self.kill_all();
     }
 
@@ -310,7 +312,7 @@ fn add_env_and_args(command: &mut Command, container: &Value, pod_ip: IpAddr) {
     command.args(args);
 }
 
-impl Drop for Release {
+impl Drop for RunningChart {
     fn drop(&mut self) {
         if std::thread::panicking()
             && let Ok(pods) = self.pods.lock()

@@ -26,7 +26,7 @@ const SECOND_OCTETS: std::ops::Range<u8> = 77..200;
 pub fn program(name: &str) -> PathBuf {
     static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| {
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/control-plane");
-        Output::from(Command::new(script).output().unwrap()).ok().stdout.trim().into()
+        Output::from(Command::new(script).output().unwrap()).succeeds().stdout.trim().into()
     });
     DIRECTORY.join(name)
 }
@@ -202,7 +202,7 @@ impl ControlPlane {
         let revision = revision["metadata"]["resourceVersion"].as_str().unwrap();
         let mut etcdctl = self.command(program("etcd").canonicalize().unwrap().with_file_name("etcdctl"));
         etcdctl.arg(format!("--endpoints=http://{}:{ETCD_PORT}", self.address(Role::Server)));
-        Output::from(etcdctl.args(["compact", revision]).output().unwrap()).ok();
+        Output::from(etcdctl.args(["compact", revision]).output().unwrap()).succeeds();
     }
 
     /// Starts kube-controller-manager. Create the CRDs first, because it looks for new kinds only twice a minute.

@@ -27,7 +27,7 @@ pub fn list(objects: &[Value]) -> Value {
 
 /// Applies the manifests, and writes the fixture's statuses. For an object without one, waits until it is ready.
 pub fn store(cluster: &ControlPlane) {
-    cluster.apply("", &list(&manifests())).ok();
+    cluster.apply("", &list(&manifests())).succeeds();
     for object in with_status() {
         let kind = object["kind"].as_str().unwrap();
         let name = object["metadata"]["name"].as_str().unwrap();

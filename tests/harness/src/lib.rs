@@ -1,4 +1,4 @@
-//! The test harness for `linode-migrate`: a throwaway cluster (`ControlPlane`), our Helm chart in it (`Release`),
+//! The test harness for `linode-migrate`: a throwaway cluster (`ControlPlane`), our Helm chart in it (`RunningChart`),
 //! a test provider on a fake cloud (`Provider`), and a throwaway directory of manifests (`files`). `Scene` combines
 //! the first three. This file also has the polling functions, and shortcuts for commands and JSON.
 
@@ -30,7 +30,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 pub use self::api::{Api, RUNTIME, url};
-pub use self::chart::{CHART, NAMESPACE, Release, SERVICE_HOST};
+pub use self::chart::{CHART, NAMESPACE, RunningChart, SERVICE_HOST};
 pub use self::control_plane::{ControlPlane, Role, program};
 pub use self::crds::Side;
 pub use self::process::{Output, Process};
@@ -195,7 +195,7 @@ impl ControlPlane {
     }
 
     pub fn convert(&self, manifest: &(impl ToString + ?Sized)) -> String {
-        self.run("linode-migrate", binary(), "convert -", &manifest.to_string()).ok().stdout
+        self.run("linode-migrate", binary(), "convert -", &manifest.to_string()).succeeds().stdout
     }
 }
 
@@ -212,7 +212,7 @@ pub fn set_package(cluster: &ControlPlane, package: &str) -> Output {
 
 /// The usual start: the old provider at work, and the chart installed.
 pub struct Scene {
-    pub release: Release,
+    pub release: RunningChart,
     pub provider: Provider,
     pub cluster: std::sync::Arc<ControlPlane>,
 }
@@ -222,7 +222,7 @@ impl Scene {
         let cluster = ControlPlane::start();
         crds::install(&cluster, Side::Before);
         let provider = Provider::start(&cluster.api, Side::Before);
-        Self { release: Release::install(&cluster, values), provider, cluster }
+        Self { release: RunningChart::install(&cluster, values), provider, cluster }
     }
 
     /// Changes the provider as Crossplane does: stop the old one, write the CRDs, start the new one.
@@ -234,7 +234,7 @@ impl Scene {
 
     /// Applies a database, and waits until the provider has made it.
     pub fn database(&self, manifest: &Value, args: &str) -> Value {
-        self.cluster.apply(args, manifest).ok();
+        self.cluster.apply(args, manifest).succeeds();
         self.ready(manifest["kind"].as_str().unwrap(), manifest["metadata"]["name"].as_str().unwrap())
     }
 

@@ -33,7 +33,7 @@ impl Process {
 
     /// A field of `/proc/ID/status`, in MiB. None once the process has ended.
     #[allow(dead_code, reason = "the benchmarks and the soak use it")]
-    pub fn memory(&self, field: &str) -> Option<f64> {
+    pub fn memory_mib(&self, field: &str) -> Option<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.id())).ok()?;
         let line = status.lines().find(|line| line.starts_with(field))?;
         Some(line.split_whitespace().nth(1)?.parse::<f64>().ok()? / 1024.0)
@@ -103,7 +103,7 @@ impl Output {
 
     /// Asserts exit code 0.
     #[track_caller]
-    pub fn ok(self) -> Self {
+    pub fn succeeds(self) -> Self {
         self.exits(0)
     }
 

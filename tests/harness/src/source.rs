@@ -1,4 +1,4 @@
-//! The tools that apply a database's manifest to the cluster, each called a `Source`. Helm and kubectl are the real
+//! The tools that apply a database's manifest to the cluster, each called a `DeliveryTool`. Helm and kubectl are the real
 //! programs. For Argo CD, Flux and Crossplane's composite controller, this sends the requests that they would send.
 
 use std::fs;
@@ -33,7 +33,7 @@ pub enum GitOps {
 
 /// A tool that applies one database. Its release, application or label has the database's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Source {
+pub enum DeliveryTool {
     Helm(Apply),
     Kubectl,
     GitOps(GitOps),
@@ -43,7 +43,7 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap()
 }
 
-impl Source {
+impl DeliveryTool {
     /// Applies the manifest, with the label or annotation by which the tool tracks it. Only Helm also deletes what it
     /// had applied before.
     #[track_caller]
@@ -51,16 +51,16 @@ impl Source {
         let name = text(&manifest["metadata"]["name"]);
         let with_metadata = |metadata: String| merged(manifest.clone(), &format!("metadata: {metadata}"));
         match self {
-            Self::Helm(apply) => drop(apply.upgrade(cluster, name, Some(manifest)).ok()),
+            Self::Helm(apply) => drop(apply.upgrade(cluster, name, Some(manifest)).succeeds()),
             Self::Kubectl => {
-                drop(cluster.apply("", &with_metadata(format!("{{labels: {{app: {name}}}}}"))).ok());
+                drop(cluster.apply("", &with_metadata(format!("{{labels: {{app: {name}}}}}"))).succeeds());
             }
             Self::GitOps(GitOps::ArgoCd) => {
                 let id =
                     format!("{name}:database.linode.upbound.io/{}:default/{name}", text(&manifest["kind"]));
                 let tracked =
                     with_metadata(format!("{{annotations: {{argocd.argoproj.io/tracking-id: '{id}'}}}}"));
-                cluster.apply("--field-manager=argocd-controller", &tracked).ok();
+                cluster.apply("--field-manager=argocd-controller", &tracked).succeeds();
             }
             Self::GitOps(GitOps::Flux) => {
                 let tracked =

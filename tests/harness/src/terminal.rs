@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Api, ControlPlane, Output, Process, Release, binary, eventually, program};
+use super::{Api, ControlPlane, Output, Process, RunningChart, binary, eventually, program};
 
 const NAME: &str = "linode-migrate";
 
@@ -20,7 +20,7 @@ pub struct Terminal {
     pub variables: Vec<(&'static str, OsString)>,
     /// How each Job has ended so far.
     pub jobs: Vec<Output>,
-    pub release: Option<Release>,
+    pub release: Option<RunningChart>,
     cluster: Arc<ControlPlane>,
 }
 
@@ -63,13 +63,13 @@ impl Terminal {
     /// Makes the running processes match the chart's Deployment and Jobs.
     fn run_workloads(&mut self) {
         let api = &self.cluster.api;
-        // A `Release` listens on the Service's address, so it needs the Service too.
+        // A `RunningChart` listens on the Service's address, so it needs the Service too.
         let (Some(deployment), Some(_)) = (api.find("Deployment", NAME), api.find("Service", NAME)) else {
             // Dropping the release ends its Pods.
             self.release = None;
             return;
         };
-        let release = self.release.get_or_insert_with(|| Release::installed(&self.cluster));
+        let release = self.release.get_or_insert_with(|| RunningChart::installed(&self.cluster));
         if deployment["status"]["observedGeneration"] != deployment["metadata"]["generation"] {
             release.roll_out();
             create_ready_replica_set(api, &deployment);

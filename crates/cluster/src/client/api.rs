@@ -42,7 +42,7 @@ impl Cluster {
     }
 
     /// Reads the object again. None if it no longer exists.
-    pub async fn refresh(&self, object: &Value) -> Result<Option<Value>, ApiError> {
+    pub async fn get_live(&self, object: &Value) -> Result<Option<Value>, ApiError> {
         self.get(&self.collection_of(object), object.name()).await
     }
 

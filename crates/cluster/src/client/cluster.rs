@@ -93,7 +93,7 @@ impl Cluster {
         Ok(Self {
             connection: watch::Sender::new(Connection::new(login.connect()?)),
             login,
-            pack: Arc::new(pack.without_earlier_rules()),
+            pack: Arc::new(pack.without_previous_upgrade_rules()),
             concurrency,
             plurals: Arc::default(),
             work_bytes: Arc::new(Semaphore::new(WORK_BYTES as usize)),

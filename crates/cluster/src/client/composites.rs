@@ -33,7 +33,9 @@ impl Driver<'_> {
     /// A zero timeout only checks. `listed_old` is the old object, as it was listed earlier.
     pub async fn repair_reference(&self, listed_old: &Value) -> Result<ReferenceCheck, ApiError> {
         // If there already is a second object with the same `composition-resource-name`, only report that.
-        if let Some(finding) = second_object_finding(self.succession, listed_old, &self.related.objects) {
+        if let Some(finding) =
+            second_object_finding(self.succession, listed_old, &self.related.object_summaries)
+        {
             return Ok(ReferenceCheck { repaired: false, findings: vec![finding] });
         }
         let Some(owner) = listed_old.composite() else { return Ok(ReferenceCheck::default()) };
@@ -88,7 +90,7 @@ impl Driver<'_> {
             None => None,
         };
         let successor = self.read_successor(listed_old.name()).await?;
-        let Some(old) = cluster.refresh(listed_old).await? else { return Ok(None) };
+        let Some(old) = cluster.get_live(listed_old).await? else { return Ok(None) };
         let unserved_reference_index = self.index_of_unserved_reference(composite).await?;
         let composed = ComposedObject {
             succession: self.succession,
@@ -96,7 +98,7 @@ impl Driver<'_> {
             successor: successor.as_ref(),
             composite,
             revision: revision.as_ref(),
-            all: &self.related.objects,
+            all: &self.related.object_summaries,
             unserved_reference_index,
         };
         Ok(composed.fault())

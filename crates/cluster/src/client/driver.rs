@@ -38,7 +38,7 @@ pub struct Driver<'a> {
 
 /// The moves that `drive` made, and the step at which it stopped.
 pub struct DriverOutcome {
-    pub actions: Vec<Move>,
+    pub moves: Vec<Move>,
     pub step: Step,
 }
 
@@ -72,7 +72,7 @@ impl Driver<'_> {
             if has_abandoned && is_before_handover(&step) {
                 // The undoing is complete. Do not start again: a new attempt would fail the same way.
                 let step = Step::Blocked(progress.abandon_reasons);
-                return Ok(Some(DriverOutcome { actions: progress.moves_made, step }));
+                return Ok(Some(DriverOutcome { moves: progress.moves_made, step }));
             }
             // The controller does not wait here: its watch calls `drive` again when the successor changes.
             let may_wait = !timed_out && self.actor != Actor::Controller;
@@ -88,7 +88,7 @@ impl Driver<'_> {
                 }
                 last_step => {
                     self.write_alias_status(&input, &last_step).await?;
-                    return Ok(Some(DriverOutcome { actions: progress.moves_made, step: last_step }));
+                    return Ok(Some(DriverOutcome { moves: progress.moves_made, step: last_step }));
                 }
             }
         }

@@ -22,7 +22,7 @@ impl Cluster {
                 | Move::Complete
                 | Move::Forward
                 | Move::ResumeForwarding
-                | Move::Release
+                | Move::StopForwarding
                 | Move::RestoreOldObject
         ) {
             let reason = made_move.event_reason();
@@ -109,7 +109,7 @@ impl Cluster {
     }
 
     async fn create_if_missing(&self, object: Value) -> Result<(), ApiError> {
-        if self.refresh(&object).await?.is_none() {
+        if self.get_live(&object).await?.is_none() {
             self.write(&Write::Create(object)).await?;
         }
         Ok(())

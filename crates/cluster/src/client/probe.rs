@@ -141,7 +141,7 @@ fn patch_setting_old_fields(pack: &Pack, kind: &Kind, object: &Value) -> Value {
             continue;
         }
         // 2. The upgrade changes a parent between a list of one and a plain object: `a[].b` and `a.b`.
-        if pack.is_inside_rewrapped(kind, path) {
+        if pack.is_below_list_wrapping_field(kind, path) {
             continue;
         }
         // A field that changes type exists without the bridge too. So give it a made-up member, which only the

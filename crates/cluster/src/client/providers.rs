@@ -16,7 +16,7 @@ impl Cluster {
         }
         let Some(revision) = provider["status"]["currentRevision"].as_str() else { return Ok(false) };
         // One CRD of each API group is enough.
-        for kind in self.pack.one_kind_per_group() {
+        for kind in self.pack.one_kind_per_api_version() {
             let crd = self.get(&Collection::crds(), &kind.crd_name()).await?.unwrap_or_default();
             if crd.owners().iter().any(|owner| owner.name == revision) {
                 return Ok(true);

@@ -17,9 +17,9 @@ pub struct RelatedObjects {
     /// Every Crossplane Usage in the cluster.
     pub usages: Vec<Value>,
     /// Every object of the old and the new kind, reduced by `summary` to little more than its metadata.
-    pub objects: Vec<Value>,
+    pub object_summaries: Vec<Value>,
     /// The admission rules that name the old kind and not the new. `list` leaves this empty, for its caller to fill.
-    pub old_kind_rules: Vec<ObjectKey>,
+    pub admission_rules_for_old_kind: Vec<ObjectKey>,
     /// The revisions of the Helm releases whose objects are not handed over yet. `read_helm_revisions` fills this.
     pub helm_revisions: Vec<Revision>,
     /// The connection Secrets, by the name of the old or new object that owns them.
@@ -43,13 +43,13 @@ impl RelatedObjects {
             Err(ApiError::Refused { code: 403, .. }) => None,
             secrets => Some(secrets?),
         };
-        Ok(Self { usages: cluster.usages().await?, objects, secrets, ..Self::default() })
+        Ok(Self { usages: cluster.usages().await?, object_summaries: objects, secrets, ..Self::default() })
     }
 
     /// Fills `helm_revisions` for the kind `old`. Leaves it empty if these credentials may not list Helm's records.
     pub async fn read_helm_revisions(&mut self, cluster: &Cluster, old: &Kind) -> Result<(), ApiError> {
         let not_handed_over =
-            self.objects.iter().filter(|object| old.is_kind_of(object) && !is_handed_over(object));
+            self.object_summaries.iter().filter(|object| old.is_kind_of(object) && !is_handed_over(object));
         let releases =
             not_handed_over.filter_map(helm_release).map(|(_namespace, name)| name.to_owned()).collect();
         self.helm_revisions = match cluster.helm_revisions(&releases).await {

@@ -35,7 +35,7 @@ impl Cluster {
         decisions: &Decisions,
     ) -> anyhow::Result<Vec<String>> {
         let mut notes = Vec::new();
-        let releases = self.releases().await?;
+        let releases = self.chart_releases().await?;
         if releases.is_none() {
             notes.push(NOTE_PACK_UNCHECKED.to_owned());
         }
@@ -88,7 +88,7 @@ impl Cluster {
     }
 
     /// The installed releases. None if these credentials cannot tell whether there are any.
-    pub async fn releases(&self) -> anyhow::Result<Option<Vec<ChartRelease>>> {
+    pub async fn chart_releases(&self) -> anyhow::Result<Option<Vec<ChartRelease>>> {
         let client = self.client();
         let deployments = match self.our_deployments(None).await? {
             Some(in_all_namespaces) => in_all_namespaces,
@@ -174,7 +174,7 @@ impl PodSpec {
         }
         pack.add_decisions(&decisions)?;
         // A pack can include the rules of the previous provider upgrade. `Cluster::new` drops them too.
-        Ok(pack.without_earlier_rules())
+        Ok(pack.without_previous_upgrade_rules())
     }
 }
 
@@ -217,7 +217,7 @@ mod tests {
             let pod = json!({"containers": [{"args": ["serve", argument]}]});
             ChartRelease::read(&json!({"spec": {"template": {"spec": pod}}})).unwrap()
         };
-        let pack = Pack::built_in().unwrap().without_earlier_rules();
+        let pack = Pack::built_in().unwrap().without_previous_upgrade_rules();
         assert!(ChartRelease::read(&json!({})).unwrap().runs_pack(&pack));
         assert!(installed("ap-south-1: ap-south", "xx-new-1: xx-new").runs_pack(&pack));
         for (from, to) in [

@@ -42,7 +42,7 @@ impl Cluster {
             let latest = match self.write(&write).await {
                 Ok(updated) if !is_delete => Some(updated),
                 // Neither a delete nor a conflict tells us what is stored now.
-                Ok(_) | Err(ApiError::Outdated(_)) => self.refresh(&object).await?,
+                Ok(_) | Err(ApiError::Outdated(_)) => self.get_live(&object).await?,
                 Err(error) => return Err(error.into()),
             };
             let Some(latest) = latest else { return Ok(Settled::Gone) };

@@ -40,7 +40,7 @@ impl Driver<'_> {
         let Some(old) = self.cluster.get(&Collection::of(self.succession.old), name).await? else {
             return Ok(None);
         };
-        let objects_with_same_id = handover::objects_with_same_id(&old, &self.related.objects);
+        let objects_with_same_id = handover::objects_with_same_id(&old, &self.related.object_summaries);
         let mut secrets = Secrets::default();
         let mut usages = Vec::new();
         // The server's controller has no right to read Secrets or Usages.
@@ -90,10 +90,10 @@ impl Driver<'_> {
             if !handover::is_usage_of(listed, self.succession, name) {
                 continue;
             }
-            let Some(usage) = self.cluster.refresh(listed).await? else { continue };
+            let Some(usage) = self.cluster.get_live(listed).await? else { continue };
             // The copy may have been created since the Usages were listed.
             if let Some(copy) = handover::usage_copy(&usage, self.succession, name) {
-                usages.extend(self.cluster.refresh(&copy).await?);
+                usages.extend(self.cluster.get_live(&copy).await?);
             }
             usages.push(usage);
         }
@@ -118,7 +118,7 @@ impl Driver<'_> {
             new_kind_settings: new_crd.map_or(&[], |crd| &crd.for_provider_fields),
             usages: &snapshot.usages,
             objects_with_same_id: &snapshot.objects_with_same_id,
-            admission_rules_for_old_kind: &self.related.old_kind_rules,
+            admission_rules_for_old_kind: &self.related.admission_rules_for_old_kind,
             helm_revisions: &self.related.helm_revisions,
             is_provider_upgraded: self.crds.is_successor_installed(self.succession),
             crd_terminating: old_crd.is_some_and(|crd| crd.is_terminating),

@@ -36,7 +36,7 @@ impl Cluster {
         loop {
             sleep(poll_pauses.next().unwrap_or_default()).await;
             let latest =
-                self.refresh(copy).await?.with_context(|| format!("someone has deleted {}", copy.key()))?;
+                self.get_live(copy).await?.with_context(|| format!("someone has deleted {}", copy.key()))?;
             let provider_error = ProviderError::of(&latest);
             if provider_error == Some(ProviderError::Other) {
                 deadline = deadline.min(Instant::now() + UNKNOWN_ERROR_PATIENCE);

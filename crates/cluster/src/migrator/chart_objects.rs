@@ -34,7 +34,7 @@ impl Versioned for Finishing {
 impl Migrator {
     /// The installations of our chart that run the same conversion rules (the pack) as this command.
     pub(super) async fn our_releases(&self) -> anyhow::Result<Vec<ChartRelease>> {
-        let mut releases = self.cluster.releases().await?.unwrap_or_default();
+        let mut releases = self.cluster.chart_releases().await?.unwrap_or_default();
         releases.retain(|release| release.runs_pack(&self.cluster.pack));
         Ok(releases)
     }
@@ -81,7 +81,7 @@ impl Migrator {
     /// The chart's webhook configurations, bindings and policies, except the rights policy and those of a release with
     /// another pack. None when these credentials may not list them.
     pub(super) async fn our_admission_objects(&self) -> anyhow::Result<Option<Vec<Value>>> {
-        let releases = self.cluster.releases().await?.unwrap_or_default();
+        let releases = self.cluster.chart_releases().await?.unwrap_or_default();
         // A webhook configuration has `release.name`, and a policy has that name with a suffix.
         let is_of_other_pack = |name: &str| {
             let release_name = name.trim_end_matches(DELETION_POLICY).trim_end_matches(UNINSTALL_POLICY);

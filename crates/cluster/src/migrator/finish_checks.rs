@@ -57,7 +57,7 @@ impl Migrator {
 
     /// Adds a problem for each CRD that still calls our conversion webhook, which the uninstall would remove.
     async fn check_conversion_webhooks(&self, report: &mut Report) -> anyhow::Result<()> {
-        let releases = self.cluster.releases().await?;
+        let releases = self.cluster.chart_releases().await?;
         if releases.is_none() {
             report.note_forbidden_check(
                 "The chart's releases and their packs were not checked: these credentials may not list deployments.",

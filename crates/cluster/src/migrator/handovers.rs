@@ -50,7 +50,7 @@ pub async fn preview(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
     {
         next_step = Some(Step::Blocked(vec![failure]));
     }
-    let outcome = next_step.map(|step| DriverOutcome { actions: Vec::new(), step });
+    let outcome = next_step.map(|step| DriverOutcome { moves: Vec::new(), step });
     let entry = entry_from_outcome(EntryContext::from_driver(driver), &old, outcome);
     check_referrers(driver, &old, entry).await
 }
@@ -87,7 +87,7 @@ pub async fn run(driver: &Driver<'_>, old: Value) -> anyhow::Result<Entry> {
         return Ok(entry);
     }
     let outcome = driver.drive(old.name()).await?;
-    if let Some(DriverOutcome { actions, step: Step::Blocked(reasons) }) = &outcome
+    if let Some(DriverOutcome { moves: actions, step: Step::Blocked(reasons) }) = &outcome
         && actions.contains(&Move::RestoreOldObject)
     {
         driver.cluster.record_undone_event(&old, reasons).await;
@@ -173,7 +173,7 @@ pub fn entry_from_outcome(context: EntryContext<'_>, old: &Value, outcome: Optio
     let Some(outcome) = outcome else { return Entry::new(old, State::Current) };
     let mut findings =
         if shows_conversion(context, &outcome) { conversion_findings(context, old) } else { Vec::new() };
-    let mut steps = describe_moves(&outcome.actions);
+    let mut steps = describe_moves(&outcome.moves);
     let state = state_of(&outcome);
     if state == State::Pending {
         steps.extend(describe_next(&outcome.step));
@@ -191,7 +191,7 @@ pub fn entry_from_outcome(context: EntryContext<'_>, old: &Value, outcome: Optio
 fn state_of(outcome: &DriverOutcome) -> State {
     match &outcome.step {
         // The old object manages the database: either it did all along, or this run has given the database back.
-        Step::Done(SettledState::NotHandedOver) if outcome.actions.is_empty() => State::Current,
+        Step::Done(SettledState::NotHandedOver) if outcome.moves.is_empty() => State::Current,
         Step::Done(SettledState::NotHandedOver) => State::Restored,
         Step::Done(SettledState::Forwarding) => State::Forwarding,
         Step::Done(SettledState::Released) => State::Released,
@@ -222,7 +222,7 @@ fn describe_next(step: &Step) -> Option<String> {
 
 /// `migrate` shows what the conversion changes if it has just activated the successor, or has moves still to make.
 fn shows_conversion(context: EntryContext<'_>, outcome: &DriverOutcome) -> bool {
-    let was_activated = outcome.actions.contains(&Move::Activate);
+    let was_activated = outcome.moves.contains(&Move::Activate);
     let is_unfinished = matches!(outcome.step, Step::Do(..) | Step::Wait(_));
     context.actor != Actor::Rollback && (was_activated || is_unfinished)
 }

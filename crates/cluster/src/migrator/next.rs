@@ -210,7 +210,7 @@ impl Invocation {
     /// Describes one finding on the object `key`. If a decision can settle it, this gives the command for that.
     fn task_text(&self, pack: &Pack, key: &ObjectKey, finding: &Finding) -> String {
         let rule = &finding.rule;
-        let needs_decision = finding.is_error() && pack.acceptable_ids().any(|decision| decision == rule);
+        let needs_decision = finding.is_error() && pack.decision_ids().any(|decision| decision == rule);
         if !needs_decision {
             return format!("{key}: {finding}");
         }

@@ -197,7 +197,7 @@ impl Migrator {
         let cluster = &self.cluster;
         let kind = succession.old;
         let mut related = RelatedObjects::list(cluster, succession).await?;
-        related.old_kind_rules = context.old_kind_rules.mentioning(kind);
+        related.admission_rules_for_old_kind = context.old_kind_rules.mentioning(kind);
         if !related.could_list_secrets() {
             report.note_forbidden_check(
                 "Connection Secrets under earlier names were not checked: these credentials may not list secrets in \

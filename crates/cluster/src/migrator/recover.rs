@@ -9,7 +9,7 @@ use linode_migrate_core::base::{Location, Managed, Object, Owner, PAUSED, Versio
 use linode_migrate_core::findings::Finding;
 use linode_migrate_core::findings::registry::SECRET_MISSING;
 use linode_migrate_core::handover::{
-    Actor, Handover, Move, Step, is_about_deletion, needs_rescue, recreated_alias, rescue_write,
+    Actor, Handover, Move, Step, has_hanging_deletion, is_about_deletion, recreated_alias, rescue_write,
     secret_reference,
 };
 use serde_json::{Value, json};
@@ -77,7 +77,7 @@ impl Migrator {
             let driver =
                 &Driver { cluster, succession, actor: Actor::Migrator, crds, related, provider_timeout };
             let visit = |old: Value| async move {
-                if needs_rescue(&old) {
+                if has_hanging_deletion(&old) {
                     work(driver, old).await
                 } else {
                     Ok(Entry::new(&old, State::Current))
@@ -164,7 +164,7 @@ async fn recreate_for_composite(
     }
     let Some(alias) = recreated_alias(deleted, successor) else { return Ok(entry) };
     let is_gone =
-        async || Ok(cluster.refresh(deleted).await?.is_none_or(|latest| latest.uid() != deleted.uid()));
+        async || Ok(cluster.get_live(deleted).await?.is_none_or(|latest| latest.uid() != deleted.uid()));
     wait_until(driver.provider_timeout, is_gone).await?;
     match cluster.write(&Write::Create(alias.clone())).await {
         // `Outdated` is a conflict here: the composite has created the object already.
@@ -183,7 +183,7 @@ async fn attempt_handover(
     old: &Value,
     owners: &[Owner<'_>],
 ) -> anyhow::Result<Option<DriverOutcome>> {
-    let Some(latest) = driver.cluster.refresh(old).await? else { return Ok(None) };
+    let Some(latest) = driver.cluster.get_live(old).await? else { return Ok(None) };
     driver
         .cluster
         .write_until_settled(latest, UNDONE_WRITE_ADVICE, |object| Ok(rescue_write(object, owners)))
@@ -206,7 +206,7 @@ async fn living_owners<'a>(driver: &Driver<'_>, old: &'a Value) -> Result<Vec<Ow
 fn with_undo_reasons(mut outcome: DriverOutcome) -> DriverOutcome {
     if let Step::Blocked(reasons) = &mut outcome.step {
         reasons.retain(|reason| !is_about_deletion(reason));
-        for action in &outcome.actions {
+        for action in &outcome.moves {
             if let Move::Abandon(why) = action {
                 reasons.extend(why.iter().cloned());
             }

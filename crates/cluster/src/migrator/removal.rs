@@ -151,7 +151,7 @@ impl Migrator {
 
     async fn delete_each(&self, objects: impl Iterator<Item = &Value>) -> anyhow::Result<()> {
         for object in objects {
-            let latest = self.cluster.refresh(object).await?.unwrap_or_else(|| object.clone());
+            let latest = self.cluster.get_live(object).await?.unwrap_or_else(|| object.clone());
             self.delete(latest).await?;
         }
         Ok(())
@@ -212,7 +212,7 @@ impl Migrator {
         let installed = CrdSummary::read(pack, kind, &crd)?;
         // Two sorts of CRD can look the same under either provider.
         let is_replaced = pack.succession_from(kind).is_some();
-        let may_keep_its_schema = installed.follows_others;
+        let may_keep_its_schema = installed.is_side_inconclusive;
         let identifies_provider = !is_replaced && !may_keep_its_schema;
         anyhow::ensure!(
             !identifies_provider || installed.side == provider.crd_side(),
@@ -311,7 +311,7 @@ impl Migrator {
     async fn remove_owning_definition(&self, crd: &Value) -> anyhow::Result<()> {
         for owner in crd.owners().into_iter().filter(|owner| owner.kind == "ManagedResourceDefinition") {
             let reference = json!({"apiVersion": owner.api_version, "kind": owner.kind, "metadata": {"name": owner.name}});
-            let Some(definition) = self.cluster.refresh(&reference).await? else { continue };
+            let Some(definition) = self.cluster.get_live(&reference).await? else { continue };
             self.delete(definition).await?;
         }
         Ok(())

@@ -229,6 +229,7 @@ impl Report {
             }
             self.add(change(entry));
         }
+        self.summary.retain(|_, count| *count > 0);
     }
 
     /// Adds a note, once, that a check was skipped for lack of RBAC permission. Such a note blocks `finish`.
@@ -330,7 +331,7 @@ impl Report {
 fn provider_too_old_problem(pack: &Pack, crds: &Crds) -> Option<String> {
     let (earlier_pack, release) = pack.earlier()?;
     pack.kinds().find_map(|kind| {
-        let path = crds.get(kind)?.outdated_field.as_ref()?;
+        let path = crds.get(kind)?.field_removed_by_earlier_pack.as_ref()?;
         Some(format!(
             "The provider must first go through {release}: {} still has {path}. Make that upgrade with the \
              chart and these commands on the pack {}. Without it, such fields lose their values.",
@@ -352,4 +353,20 @@ fn unexpected_schema_problems(pack: &Pack, crds: &Crds) -> Vec<String> {
         }
     }
     problems
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::{Entry, Report, State};
+
+    #[test]
+    fn a_state_that_no_object_has_any_more_leaves_the_summary() {
+        let mut report = Report::default();
+        report.objects.push(Entry::new(&json!({"kind": "MySQL", "metadata": {"name": "a"}}), State::Current));
+        report.summary.insert(State::Current, 1);
+        report.map_entries(|entry| Entry { state: State::Blocked, ..entry });
+        assert_eq!(report.summary, [(State::Blocked, 1)].into());
+    }
 }

@@ -143,7 +143,7 @@ impl Migrator {
         let kind = succession.old;
         // The other objects that a handover depends on, such as Usages and Helm releases.
         let mut related = RelatedObjects::list(cluster, succession).await?;
-        related.old_kind_rules = run.old_kind_rules.mentioning(kind);
+        related.admission_rules_for_old_kind = run.old_kind_rules.mentioning(kind);
         related.read_helm_revisions(cluster, kind).await?;
         let driver = Driver {
             cluster,

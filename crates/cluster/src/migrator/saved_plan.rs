@@ -2,7 +2,7 @@
 //! The pack is the set of conversion rules. A successor is the new-kind object that replaces one of an old kind.
 
 use anyhow::ensure;
-use linode_migrate_core::authoring::Release;
+use linode_migrate_core::authoring::CrdSet;
 use linode_migrate_core::base::names::TOOL;
 use linode_migrate_core::base::{Location, Object};
 use linode_migrate_core::bridge::{CrdSummary, Crds};
@@ -25,7 +25,7 @@ pub struct BackupPlanner<'a> {
     /// The pack, already adapted to whether `release` has a nested block as a list of one or as a plain object.
     pub pack: &'a Pack,
     /// The CRDs of the provider release to upgrade to.
-    pub release: &'a Release,
+    pub release: &'a CrdSet,
     pub selection: &'a Selection,
     pub shows_diffs: bool,
 }
@@ -76,7 +76,7 @@ impl BackupPlanner<'_> {
         let target = conversion_target(kind, crds);
         let entry = if let Fate::Replaced(succession) = pack.fate(kind) {
             let step = predict_next_step(pack, succession, object, saved);
-            let outcome = DriverOutcome { actions: Vec::new(), step };
+            let outcome = DriverOutcome { moves: Vec::new(), step };
             handovers::entry_from_outcome(
                 EntryContext { pack, succession, actor: Actor::Migrator },
                 object,

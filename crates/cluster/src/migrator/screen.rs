@@ -31,7 +31,7 @@ impl Status {
     fn head_lines(&self) -> Vec<String> {
         let provider = self.provider.as_deref().unwrap_or("unknown: no Provider object could be read");
         let mut lines = vec![
-            format!("Cluster   {}", self.place),
+            format!("Cluster   {}", self.address),
             format!("Provider  {provider}"),
             format!("Stage     {}", paint(BOLD, self.stage)),
         ];
@@ -99,7 +99,7 @@ impl Status {
     }
 
     fn context_cell(&self) -> String {
-        one_line(self.place.context.as_deref().unwrap_or_default())
+        one_line(self.address.context.as_deref().unwrap_or_default())
     }
 
     /// The provider's package, without its registry and organisation.

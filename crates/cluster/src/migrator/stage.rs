@@ -87,7 +87,7 @@ impl Migrator {
     pub(super) async fn detect_stage(&self, report: &Report) -> anyhow::Result<DetectedStage> {
         let cluster = &self.cluster;
         let pack = &*cluster.pack;
-        let releases = cluster.releases().await?;
+        let releases = cluster.chart_releases().await?;
         let can_list_releases = releases.is_some();
         let chart = releases.into_iter().flatten().find(|release| release.runs_pack(pack));
         let lacks_webhook_configs = self.has_webhook_configs().await? == Some(false);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::pin::pin;
 
 use futures::TryStreamExt;
-use linode_migrate_core::authoring::{Release, verify};
+use linode_migrate_core::authoring::{CrdSet, verify};
 use linode_migrate_core::base::names::TOOL;
 use linode_migrate_core::base::{join, one_line, text};
 use linode_migrate_core::findings::Severity;
@@ -30,7 +30,7 @@ const NAMES_SHOWN: usize = 2;
 #[derive(Serialize)]
 pub struct Status {
     #[serde(flatten)]
-    pub place: ClusterAddress,
+    pub address: ClusterAddress,
     /// The package of the Provider. None if there is none, or it may not be read.
     pub provider: Option<String>,
     pub stage: Stage,
@@ -48,13 +48,13 @@ pub struct Status {
 }
 
 pub struct StatusRequest<'r> {
-    pub place: ClusterAddress,
+    pub address: ClusterAddress,
     pub invocation: Invocation,
     /// The caller's own warnings, which are shown with ours.
     pub notes: Vec<String>,
     pub with_databases: bool,
     /// The CRDs of the provider version that the user means to upgrade to.
-    pub new_release: Option<&'r Release>,
+    pub new_release: Option<&'r CrdSet>,
 }
 
 #[derive(Serialize)]
@@ -64,9 +64,9 @@ pub struct Milestone {
 }
 
 impl Status {
-    pub fn unreachable(place: ClusterAddress, error: &anyhow::Error) -> Self {
+    pub fn unreachable(address: ClusterAddress, error: &anyhow::Error) -> Self {
         Self {
-            place,
+            address,
             provider: None,
             stage: Stage::Unreachable,
             milestones: Vec::new(),
@@ -83,7 +83,7 @@ impl Status {
 
 impl Migrator {
     pub async fn status(&self, request: StatusRequest<'_>) -> anyhow::Result<Status> {
-        let StatusRequest { place, invocation, notes, with_databases, new_release } = request;
+        let StatusRequest { address, invocation, notes, with_databases, new_release } = request;
         // A preview of `migrate`, which is the report that `plan` prints.
         let mut report = self.preview(Actor::Migrator).await?;
         report.sort_objects();
@@ -102,14 +102,14 @@ impl Migrator {
             pack: &self.cluster.pack,
             annotated_decisions: &self.annotated_decisions.borrow(),
             job: job.as_ref(),
-            address: &place,
+            address: &address,
         });
         // The advice starts with the settings that Argo CD Applications still need, if there are any.
         let next = Next { why: prepend_app_fixes(detected.stage, &report, why), command };
         let packages = providers.iter().map(|provider| one_line(text(&provider["spec"]["package"])));
         let provider = if providers.is_empty() { None } else { Some(join(packages)) };
         Ok(Status {
-            place,
+            address,
             provider,
             job,
             databases: if with_databases { Some(self.databases(&report).await?) } else { None },
@@ -195,7 +195,7 @@ impl Migrator {
     }
 
     /// Adds a problem if the rules do not cover every difference between the installed CRDs and `new_crds`.
-    async fn check_rules_cover(&self, new_crds: &Release, report: &mut Report) -> anyhow::Result<()> {
+    async fn check_rules_cover(&self, new_crds: &CrdSet, report: &mut Report) -> anyhow::Result<()> {
         let installed = self.read_installed_crds().await?;
         if let Some(problem) = verify(&self.cluster.pack, &installed, new_crds).first_problem() {
             report.problems.push(format!(
@@ -208,14 +208,20 @@ impl Migrator {
 
     /// Reads the provider's installed CRDs: those whose API group ends in the same domain as the pack's first group.
     /// For `database.linode.upbound.io`, that domain is `linode.upbound.io`.
-    async fn read_installed_crds(&self) -> anyhow::Result<Release> {
-        let first_group =
-            self.cluster.pack.one_kind_per_group().next().map(|kind| kind.group.as_str()).unwrap_or_default();
+    async fn read_installed_crds(&self) -> anyhow::Result<CrdSet> {
+        let first_group = self
+            .cluster
+            .pack
+            .one_kind_per_api_version()
+            .next()
+            .map(|kind| kind.group.as_str())
+            .unwrap_or_default();
         let (_, domain) = first_group.split_once('.').unwrap_or_default();
-        let mut installed = Release::default();
+        let mut installed = CrdSet::default();
         let mut crds = pin!(self.cluster.list(Collection::crds(), None));
         while let Some(mut crd) = crds.try_next().await? {
-            if text(&crd["spec"]["group"]).ends_with(domain) {
+            let group = text(&crd["spec"]["group"]);
+            if group == domain || group.ends_with(&format!(".{domain}")) {
                 // The items of a built-in kind's list have no `kind`.
                 crd["kind"] = "CustomResourceDefinition".into();
                 installed.add(&crd).map_err(anyhow::Error::msg)?;

@@ -73,7 +73,7 @@ fn objects_with_outdated_exemptions<'a>(server: &'a Server, cache: &ClusterCache
 /// Reads the object again and corrects its exemptions. Then removes our `managedFields` entry, so that the user's next
 /// server-side apply does not conflict with us.
 async fn update_exemptions(server: &Server, kind: &Kind, cached: &Value) -> anyhow::Result<()> {
-    let Some(object) = server.cluster.refresh(cached).await? else { return Ok(()) };
+    let Some(object) = server.cluster.get_live(cached).await? else { return Ok(()) };
     let next_write = |object: &Value| match exemptions_patch(server, kind, object) {
         Some(patch) => Ok(Some(Write::patch(object, patch))),
         None => Ok(Write::give_up_field_ownership(object)),

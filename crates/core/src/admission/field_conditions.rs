@@ -146,7 +146,7 @@ fn any_changed_field(pack: &Pack, kind: &Kind, per_field: impl Fn(FieldChange<'_
 fn lacks_cel_test_for_old_form(pack: &Pack, kind: &Kind, change: FieldChange<'_>) -> bool {
     let is_retyped_but_not_reshaped = change.changes_type() && change.reshape().is_none();
     // An enclosing field changes between `[{..}]` and `{..}`, so the field has no fixed path.
-    let has_changing_parent = pack.is_inside_rewrapped(kind, change.old);
+    let has_changing_parent = pack.is_below_list_wrapping_field(kind, change.old);
     is_retyped_but_not_reshaped || has_changing_parent
 }
 

@@ -11,6 +11,6 @@ mod verify;
 mod waivers;
 
 pub use self::draft::draft;
-pub use self::release::{Release, compare};
+pub use self::release::{CrdSet, compare};
 pub use self::usage::Usage;
 pub use self::verify::verify;

@@ -1,4 +1,4 @@
-//! `Release` holds the CRDs of one release of a provider. `compare` lists the breaks between two releases: the changes
+//! `CrdSet` holds the CRDs of one release of a provider. `compare` lists the breaks between two releases: the changes
 //! that can invalidate an object. A `Kind` here is one served version of one CRD, and a pack holds conversion rules.
 
 use std::borrow::Cow;
@@ -15,13 +15,13 @@ use crate::openapi::{
 use crate::rules::{Kind, Pack};
 
 #[derive(Default)]
-pub struct Release {
+pub struct CrdSet {
     crds: BTreeMap<String, Value>,
     /// The names of the CRDs that `remove_unused_crds` removed because the user does not use them.
     unused_crds: BTreeSet<String>,
 }
 
-impl Release {
+impl CrdSet {
     /// Adds a CRD, or the CRDs in a list. Other documents are ignored.
     pub fn add(&mut self, document: &Value) -> Result<(), String> {
         if document.kind().ends_with("List") {
@@ -127,7 +127,7 @@ fn version_schema<'a>(crd: &'a Value, version: &str) -> &'a Value {
 
 /// Compares each served version in `old` with the version that follows it in `new`. If `pack` lists the kind, the
 /// pack chooses that version.
-pub fn compare(old: &Release, new: &Release, pack: Option<&Pack>) -> Diff {
+pub fn compare(old: &CrdSet, new: &CrdSet, pack: Option<&Pack>) -> Diff {
     let mut diff = Diff::default();
     for kind in old.kinds() {
         match version_to_compare(old, new, pack, &kind) {
@@ -145,7 +145,7 @@ pub fn compare(old: &Release, new: &Release, pack: Option<&Pack>) -> Diff {
 }
 
 /// Adds to `diff` what changes between `kind` in `old` and its `next_version` in `new`.
-fn compare_versions(old: &Release, new: &Release, kind: Kind, next_version: &str, diff: &mut Diff) {
+fn compare_versions(old: &CrdSet, new: &CrdSet, kind: Kind, next_version: &str, diff: &mut Diff) {
     let new_version = (next_version != kind.version).then(|| next_version.to_owned());
     let kind = Kind { new_version, ..kind };
     let break_of_whole_crd = |change| Break { kind: kind.clone(), path: None, change };
@@ -173,7 +173,7 @@ fn report_removed_crd(kind: Kind, diff: &mut Diff) {
 }
 
 /// The version in `new` to compare `kind` with. It is the pack's choice if `new` serves that. None if the kind is gone.
-fn version_to_compare(old: &Release, new: &Release, pack: Option<&Pack>, kind: &Kind) -> Option<String> {
+fn version_to_compare(old: &CrdSet, new: &CrdSet, pack: Option<&Pack>, kind: &Kind) -> Option<String> {
     if let Some(entry) = pack.and_then(|pack| pack_entry_for(pack, kind)) {
         let version = entry.new_version.as_ref().unwrap_or(&entry.version);
         if new.schema(kind, version).is_some() {
@@ -184,7 +184,7 @@ fn version_to_compare(old: &Release, new: &Release, pack: Option<&Pack>, kind: &
 }
 
 /// The API version in `new` that users of `kind`, a version in `old`, end up on. None if the kind is gone.
-fn likely_next_version(old: &Release, new: &Release, kind: &Kind) -> Option<String> {
+fn likely_next_version(old: &CrdSet, new: &CrdSet, kind: &Kind) -> Option<String> {
     let old_crd = old.crd(kind)?;
     let new_crd = new.crd(kind)?;
     let served_versions: Vec<_> = served_kinds(new_crd).map(|served_kind| served_kind.version).collect();

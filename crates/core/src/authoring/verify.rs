@@ -18,7 +18,7 @@ use serde_json::Value;
 
 use super::rule_match::{KindUpgrade, matches_a_break};
 use super::samples::{EVERY_FIELD_SEED, Sampler};
-use super::{Release, compare, waivers};
+use super::{CrdSet, compare, waivers};
 use crate::base::{FieldPath, Location, Object, one_line};
 use crate::change::{KindChange, Rule, ValueConversion};
 use crate::engine::convert;
@@ -62,8 +62,8 @@ pub struct Verification {
 /// A pack, the two releases that it is verified against, and the breaks between them.
 struct Upgrade<'a> {
     pack: &'a Pack,
-    old: &'a Release,
-    new: &'a Release,
+    old: &'a CrdSet,
+    new: &'a CrdSet,
     /// Each served version of each CRD in `new`.
     new_kinds: Vec<Kind>,
     /// The breaks of each kind that the pack lists.
@@ -73,7 +73,7 @@ struct Upgrade<'a> {
     old_is_two_releases_behind: bool,
 }
 
-pub fn verify(pack: &Pack, old: &Release, new: &Release) -> Verification {
+pub fn verify(pack: &Pack, old: &CrdSet, new: &CrdSet) -> Verification {
     // Make the pack write each single-object field as the new release has it: as a list or as an object.
     let pack = &*new.adapt_pack_to_crds(pack);
     let breaks = compare(old, new, Some(pack)).breaks;
@@ -96,7 +96,7 @@ pub fn verify(pack: &Pack, old: &Release, new: &Release) -> Verification {
 
 impl<'a> Upgrade<'a> {
     /// In `breaks`, those of one kind have to be adjacent, as `compare` returns them.
-    fn new(pack: &'a Pack, old: &'a Release, new: &'a Release, breaks: &'a [Break]) -> Self {
+    fn new(pack: &'a Pack, old: &'a CrdSet, new: &'a CrdSet, breaks: &'a [Break]) -> Self {
         let mut breaks_by_kind: HashMap<&Kind, &[Break]> = HashMap::new();
         for kind_breaks in breaks.chunk_by(|a, b| a.kind == b.kind) {
             if let Some(kind) = pack_entry_for(pack, &kind_breaks[0].kind) {

@@ -36,11 +36,11 @@ pub struct CrdSummary {
     /// `After` once the fields have changed, even if the provider has kept a field that the pack removes.
     pub side: Side,
     /// The schema can be the same before and after the upgrade, so `Crds::side` decides from the other CRDs.
-    pub follows_others: bool,
+    pub is_side_inconclusive: bool,
     /// The CRD stores its objects in another API version that has its own rules, so they are converted there.
     pub is_stored_in_other_version: bool,
     /// A field that the previous upgrade removes. It shows that the installed release is too old for this pack.
-    pub outdated_field: Option<FieldPath>,
+    pub field_removed_by_earlier_pack: Option<FieldPath>,
     /// Fields whose schema is neither the old nor the new form. No rule touches them.
     pub fields_without_rule: Vec<FieldPath>,
     /// The CRD has the whole bridge, or needs none.
@@ -80,9 +80,9 @@ impl CrdSummary {
             uid: crd.uid().to_owned(),
             generation: crd["metadata"]["generation"].as_u64(),
             side,
-            follows_others: is_inconclusive,
+            is_side_inconclusive: is_inconclusive,
             is_stored_in_other_version: is_stored_in_another_version(pack, kind, crd),
-            outdated_field: outdated,
+            field_removed_by_earlier_pack: outdated,
             target: Target::Fields(by_path),
             fields_without_rule,
             is_fully_bridged: bridged(pack, kind, crd)? == *crd,
@@ -267,10 +267,10 @@ impl Crds {
         if let Some(succession) = pack.succession_from(kind) {
             return Some(if self.is_successor_installed(succession) { Side::After } else { Side::Before });
         }
-        if !own.follows_others {
+        if !own.is_side_inconclusive {
             return Some(own.side);
         }
-        let is_certainly_old = |crd: &CrdSummary| !crd.follows_others && crd.side == Side::Before;
+        let is_certainly_old = |crd: &CrdSummary| !crd.is_side_inconclusive && crd.side == Side::Before;
         Some(if self.by_kind.values().any(is_certainly_old) { Side::Before } else { Side::After })
     }
 }

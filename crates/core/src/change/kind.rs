@@ -56,13 +56,13 @@ pub struct Replace {
 
 impl Replace {
     /// Whether the provider resets the `forProvider` field `name` when the successor's spec lacks it.
-    pub fn carries(&self, name: &str) -> bool {
+    pub fn resets_when_unset(&self, name: &str) -> bool {
         self.carried.iter().any(|pattern| pattern.matches(name))
     }
 
     /// Whether the provider keeps the live value of the field `name` when the successor's spec lacks it.
     pub fn keeps_live_value(&self, name: &str) -> bool {
-        !self.carries(name) && self.computed.iter().any(|pattern| pattern.matches(name))
+        !self.resets_when_unset(name) && self.computed.iter().any(|pattern| pattern.matches(name))
     }
 }
 

@@ -202,10 +202,13 @@ impl Walk<'_, '_> {
         for (place, settings) in find(object, section) {
             for (key, value) in members(settings) {
                 let json = value.to_string();
-                let names_group =
-                    self.context.pack.one_kind_per_group().any(|kind| mentions::contains(&json, &kind.group));
+                let names_group = self
+                    .context
+                    .pack
+                    .one_kind_per_api_version()
+                    .any(|kind| mentions::contains(&json, &kind.group));
                 if !names_group {
-                    self.parts.push((paths::joined(at, &place).key(key), Coverage::Fields));
+                    self.parts.push((paths::joined(at, &place).key(key), Coverage::FieldNamesOnly));
                 }
             }
         }

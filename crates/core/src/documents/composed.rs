@@ -13,7 +13,7 @@ use crate::base::{Location, Part};
 use crate::rules::Kind;
 
 #[derive(Clone, Default)]
-pub struct Composed<'a> {
+pub struct ComposedResource<'a> {
     /// The resource's kind before conversion, if the pack has rules for that kind.
     pub kind: Option<&'a Kind>,
     /// The resource's possible kinds, if code in an earlier pipeline step composes it.
@@ -27,7 +27,7 @@ pub struct Composed<'a> {
     pub new_base: Value,
 }
 
-impl<'a> Composed<'a> {
+impl<'a> ComposedResource<'a> {
     /// Describes a resource that code composes, and that may have any of these kinds.
     pub fn one_of(candidates: Vec<&'a Kind>) -> Self {
         Self { candidates, ..Self::default() }

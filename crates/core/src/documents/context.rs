@@ -69,7 +69,7 @@ impl<'a> Context<'a> {
 
     fn with_accepted(&self, is_accepted: impl Fn(&str) -> bool) -> Self {
         let mut context = self.clone();
-        context.accepted.extend(self.pack.acceptable_ids().filter(|id| is_accepted(id)).map(str::to_owned));
+        context.accepted.extend(self.pack.decision_ids().filter(|id| is_accepted(id)).map(str::to_owned));
         context
     }
 
@@ -93,7 +93,7 @@ impl<'a> Context<'a> {
 
     /// The finding for an object whose kind a template fills in. None if the pack has no kinds in `group`.
     pub(super) fn computed_kind_error(&self, group: &str) -> Option<Finding> {
-        if !self.pack.one_kind_per_group().any(|kind| kind.group == group) {
+        if !self.pack.one_kind_per_api_version().any(|kind| kind.group == group) {
             return None;
         }
         let message = format!("The kind is computed, and kinds in {group} changed.");

@@ -100,7 +100,7 @@ pub fn names_any_group(pack: &Pack, text: &str) -> bool {
     let mut last_vendor = "";
     let mut has_vendor = false;
     let mut candidates = Vec::new();
-    for kind in pack.one_kind_per_group() {
+    for kind in pack.one_kind_per_api_version() {
         if vendor(kind) != last_vendor {
             last_vendor = vendor(kind);
             has_vendor = contains(text, last_vendor);

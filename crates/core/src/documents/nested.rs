@@ -33,7 +33,7 @@ pub fn is_object(context: &Context<'_>, value: &Value) -> bool {
         return false;
     }
     let has_content = value.get("spec").is_some() || value.get("status").is_some();
-    has_content || context.pack.one_kind_per_group().all(|kind| kind.group != value.group())
+    has_content || context.pack.one_kind_per_api_version().all(|kind| kind.group != value.group())
 }
 
 /// Whether `value` is a CRD or a JSON Schema. Those describe kinds, and hold no objects to convert.

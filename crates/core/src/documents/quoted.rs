@@ -37,5 +37,5 @@ pub fn coverage(context: &Context<'_>, text: &str) -> Option<Coverage> {
     if parse_manifests(context, text).is_some() {
         return Some(Coverage::Whole);
     }
-    (is_code(context, text) && !context.kinds_named_in(text).is_empty()).then_some(Coverage::Fields)
+    (is_code(context, text) && !context.kinds_named_in(text).is_empty()).then_some(Coverage::FieldNamesOnly)
 }

@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::effect::finding_without_transform;
+use super::effect::finding_if_left_unconverted;
 use super::nested::Convert;
 use super::paths::{self, maps_in_list_mut};
 use super::remark::prefix_paths;
@@ -83,5 +83,5 @@ fn convert_reference(context: &Context<'_>, parent: &mut Value, at: &Location) -
 fn check_path(context: &Context<'_>, kind: &Kind, field_path: &str, at: Location) -> Option<Finding> {
     let path = paths::parse(field_path)?;
     let effect = effect::on_path(context.pack, kind, &path)?;
-    finding_without_transform(context, &effect, at)
+    finding_if_left_unconverted(context, &effect, at)
 }

@@ -20,7 +20,7 @@ impl<'a> Spellings<'a> {
     /// Computes both spellings of `path`, which may use either spelling at each field.
     pub fn of(pack: &'a Pack, kind: &Kind, path: &[Part]) -> Self {
         let mut spellings = Self::default();
-        let has_list_changes = !pack.rewrapped_fields(kind).is_empty();
+        let has_list_changes = !pack.list_wrapping_fields(kind).is_empty();
         let mut keys_so_far = Vec::new();
         let mut parts = path.iter().peekable();
         while let Some(part) = parts.next() {

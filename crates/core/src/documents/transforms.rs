@@ -122,7 +122,7 @@ pub fn forward_risk(context: &Context<'_>, kind: &Kind, effect: &Effect<'_>) -> 
 /// A warning if another rule rejects some values of the same field. No transform makes that check at run time.
 fn risk_of_rejected_value(context: &Context<'_>, kind: &Kind, effect: &Effect<'_>) -> Option<String> {
     for other in context.pack.field_changes(kind) {
-        if let ValueConversion::Check(Check { stops: FailsOn::Matching(pattern), .. }) = other.conversion
+        if let ValueConversion::Check(Check { fails_on: FailsOn::Matching(pattern), .. }) = other.conversion
             && other.old_path_in(Section::Root) == effect.change.old_path_in(Section::Root)
         {
             return Some(format!(

@@ -78,7 +78,7 @@ pub fn set_aside(context: &Context<'_>, kind: &Kind, object: &mut Value) -> SetA
         let stays_in_object = match effect::on_path(context.pack, kind, at.parts()) {
             Some(effect) if engine_can_convert(context, &effect) => true,
             // The old form of the value still works, so a warning is enough.
-            Some(effect) if effect.is_cosmetic() => {
+            Some(effect) if effect.changes_only_spelling() => {
                 findings.push(effect.finding(Severity::Warning, at.clone(), effect.advice()));
                 true
             }

@@ -78,9 +78,9 @@ impl TouchedField {
         let stuck = pass.failed_and_left_value() && !has_converted_some;
         // Record the old path and, for a move that a downgrade cannot reverse by itself, the new one. `stable_ancestor`
         // cuts a path at its first list, because entries can be reordered.
-        let mut paths = vec![stable_ancestor(change.old, pass.rewrapped)];
+        let mut paths = vec![stable_ancestor(change.old, pass.list_wrapping_fields)];
         if !stuck && !change.is_reversible_move() {
-            paths.extend(change.destination().map(|new| stable_ancestor(new, pass.rewrapped)));
+            paths.extend(change.destination().map(|new| stable_ancestor(new, pass.list_wrapping_fields)));
         }
         // A move within a list, such as `bucketAccess[].cluster` to `bucketAccess[].region`, gives that list twice.
         paths.dedup();

@@ -131,7 +131,7 @@ impl ConversionJob<'_> {
         let rules_to_undo = self.pack.rules_for(kind).rev().filter(|rule| self.may_undo(rule));
         let downgrades = rules_to_undo.flat_map(Rule::field_changes).map(|change| (change, Side::Before));
         let upgrades = self.pack.field_changes(kind).map(|change| (change, Side::After));
-        let list_wrapping_fields = self.pack.rewrapped_fields(kind);
+        let list_wrapping_fields = self.pack.list_wrapping_fields(kind);
         let mut touched = Vec::new();
         for (change, side) in downgrades.chain(upgrades) {
             if self.target.side(change.old) == Some(side) && is_wanted(change) {
@@ -167,7 +167,7 @@ impl ConversionJob<'_> {
             object: &mut result.object,
             findings: &mut result.findings,
             accepts: &|decision| self.accepts(decision),
-            rewrapped: list_wrapping_fields,
+            list_wrapping_fields,
             keys_in_crd: self.target.members(change.old),
             form_in_crd: self.target.form(change.old),
             parked: false,

@@ -31,7 +31,7 @@ pub fn recover(pack: &Pack, object: &Value, kept: &Kept, target: &Target) -> Rec
     for change in pack.field_changes(kind) {
         let has_new_schema = target.side(change.old) == Some(Side::After);
         // If a parent changes between list and object, the field's path differs between the manifest and the object.
-        let has_changing_parent = || pack.is_inside_rewrapped(kind, change.old);
+        let has_changing_parent = || pack.is_below_list_wrapping_field(kind, change.old);
         if has_new_schema && !change.old.in_status() && !has_changing_parent() {
             recoverer.recover_field(change, target);
         }

@@ -23,7 +23,7 @@ pub fn restore(pack: &Pack, object: &Value) -> Result<Conversion, UnreadableMark
         match undo_for(pack, &kept, record, object, &upgraded) {
             Undo::Nothing => {}
             Undo::WriteOldValue => {
-                record.path.location_before_list().assign(&mut restored, record.was.clone())
+                record.path.location_before_list().assign(&mut restored, record.was.clone());
             }
             Undo::KeepEdit => warnings.extend(kept_edit_warning(record)),
         }

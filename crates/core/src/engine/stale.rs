@@ -44,7 +44,7 @@ fn can_be_stale(change: FieldChange<'_>) -> bool {
         // A table lookup, a removed field, or values that a pattern refuses.
         ValueConversion::Lookup(_)
         | ValueConversion::Discard(_)
-        | ValueConversion::Check(Check { stops: FailsOn::Matching(_), .. }) => true,
+        | ValueConversion::Check(Check { fails_on: FailsOn::Matching(_), .. }) => true,
         _ => false,
     }
 }
@@ -92,7 +92,7 @@ impl<'a> StaleValueCheck<'a> {
                     format!("Write `{field}: {}`.", show(&replacement)),
                 )
             }
-            ValueConversion::Check(Check { stops: FailsOn::Matching(pattern), instead })
+            ValueConversion::Check(Check { fails_on: FailsOn::Matching(pattern), instead })
                 if value.as_str().is_some_and(|text| pattern.is_match(text)) =>
             {
                 (format!("{at} is {}: {why}.", show(value)), instead.clone())

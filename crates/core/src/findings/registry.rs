@@ -15,7 +15,7 @@ pub struct Entry {
     pub severity: Severity,
     pub topic: Topic,
     /// Whether the user can accept it, with `--accept`, an annotation or a decisions file.
-    pub is_acceptable: bool,
+    pub can_be_accepted: bool,
     /// The table of the docs that lists it.
     pub table: Table,
     /// `cause` and `remedy` are Markdown for the docs. A finding's own message and fix say the same for one object.
@@ -50,7 +50,7 @@ const DEFAULTS: Entry = Entry {
     id: "",
     severity: Severity::Error,
     topic: Topic::Other,
-    is_acceptable: false,
+    can_be_accepted: false,
     table: Table::Stored,
     cause: "",
     remedy: "",
@@ -92,11 +92,11 @@ entries! {
     STALE_ID: "stale-id", Error, Handover,
         cause: "Linode has no database with that ID",
         remedy: "Set the right ID. If the database is gone, delete the object and remove its finalizer.";
-    SPEC_DIFFERS: "spec-differs", Error, Handover, is_acceptable: true,
+    SPEC_DIFFERS: "spec-differs", Error, Handover, can_be_accepted: true,
         cause: "Type, size, engine, region, label, allow list or maintenance window differs from the live \
             database, under `forProvider` or `initProvider`",
         remedy: "Write the observed value, or accept the change.";
-    DEFER: "defer", Warning, Handover, topic: Topic::HandoverDeferred, is_acceptable: true,
+    DEFER: "defer", Warning, Handover, topic: Topic::HandoverDeferred, can_be_accepted: true,
         cause: "You have accepted this for the database, so `migrate` and `convert` leave it out. After the \
             upgrade it keeps running and stays protected, and nothing manages it.",
         remedy: "Take the decision out, and run `migrate`. `finish` waits for that.";
@@ -130,15 +130,15 @@ entries! {
     ID_DIFFERS: "id-differs", Error, Handover,
         cause: "The old and the new object name different databases",
         remedy: "Give both the right ID. Nothing is forwarded until then.";
-    UNKNOWN_SETTING: "unknown-setting", Error, Handover, is_acceptable: true,
+    UNKNOWN_SETTING: "unknown-setting", Error, Handover, can_be_accepted: true,
         cause: "The database has a setting that the spec lacks and the pack does not know",
         remedy: "Accept it to carry the setting over, or [extend the \
             pack](rule-packs.md#settings-that-the-old-kind-lacks).";
-    EXTERNAL_STORE: "external-store", Error, Handover, is_acceptable: true,
+    EXTERNAL_STORE: "external-store", Error, Handover, can_be_accepted: true,
         cause: "`publishConnectionDetailsTo` names a store outside this cluster",
         remedy: "Accept it, migrate, then set `secret.crossplane.io/owner-uid` in the store to the new object's \
             UID.";
-    EARLY_SWITCH: "early-switch", Error, Handover, is_acceptable: true,
+    EARLY_SWITCH: "early-switch", Error, Handover, can_be_accepted: true,
         cause: "A Composition switches the kind, or the logical name, of databases that are not handed over",
         remedy: "Run `migrate` first, and keep the name. If none of those composites follows the Composition, \
             accept it.";
@@ -152,7 +152,7 @@ entries! {
     UNCHECKED_COMPOSITE: "unchecked-composite", Warning, Handover, topic: Topic::CheckForbidden,
         cause: "These credentials may not read its composite",
         remedy: "Run `plan` with ones that may.";
-    OLD_KIND_RULE: "old-kind-rule", Error, Handover, topic: Topic::OldKindNamed, is_acceptable: true,
+    OLD_KIND_RULE: "old-kind-rule", Error, Handover, topic: Topic::OldKindNamed, can_be_accepted: true,
         cause: "A ValidatingAdmissionPolicy, a webhook, or a Kyverno or Gatekeeper rule names the old kind and \
             not the new",
         remedy: "Add the new kind to it, or accept it. Only what a rule matches is read, not its expressions.";
@@ -230,7 +230,7 @@ entries! {
         cause: "After the upgrade, one removed field fails the sync and every later wave. With the annotation \
             above it fails the comparison, so nothing is synced.",
         remedy: "Commit step 2 below, or install with `removedFields=convert`.";
-    UNCHECKED_VALUE: "unchecked-value", Error, Files, is_acceptable: true,
+    UNCHECKED_VALUE: "unchecked-value", Error, Files, can_be_accepted: true,
         cause: "A value, a kind or a resource is known only when something runs, such as a template or a \
             generator",
         remedy: "Make sure that it has the new form, and accept it.";
@@ -252,7 +252,7 @@ entries! {
     TANGLED: "tangled", Error, Files,
         cause: "A template prints a changed field in a way that is not [rewritten](#helm-charts)",
         remedy: "Make the object's changes by hand, or write that part as a plain `key: value`.";
-    NOT_RENDERED: "not-rendered", Error, Files, is_acceptable: true,
+    NOT_RENDERED: "not-rendered", Error, Files, can_be_accepted: true,
         cause: "A chart or a kustomization cannot be rendered: the tool is missing, a dependency is missing or \
             remote, or the tool fails",
         remedy: "Remove the cause. Or accept it, and check the rendered output yourself.";

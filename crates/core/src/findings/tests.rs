@@ -24,7 +24,7 @@ fn the_docs_list_every_finding() {
     ] {
         let mut rows = "| Rule | Severity | Cause | Remedy |\n|---|---|---|---|".to_owned();
         for entry in ALL.iter().filter(|entry| entry.table == table) {
-            let accept = if entry.is_acceptable { ", can be accepted" } else { "" };
+            let accept = if entry.can_be_accepted { ", can be accepted" } else { "" };
             write!(
                 rows,
                 "\n| `{}` | {}{accept} | {} | {} |",
@@ -39,7 +39,7 @@ fn the_docs_list_every_finding() {
 
 #[test]
 fn the_charts_schema_describes_every_decision() {
-    let acceptable = ALL.iter().filter(|entry| entry.is_acceptable);
+    let acceptable = ALL.iter().filter(|entry| entry.can_be_accepted);
     let properties = acceptable.map(|entry| {
         format!(
             "        \"{}\": {}",

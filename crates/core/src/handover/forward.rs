@@ -79,7 +79,7 @@ fn release(world: &HandoverInput<'_>, mark: &Handover) -> Step {
     // webhook would miss the switch. These two changes make kubectl and a composite, respectively, write again.
     force_next_apply(world.old, &mut patch);
     clear_controller_flag(world.old, &mut patch);
-    Step::Do(Move::Release, Write::patch(world.old, patch))
+    Step::Do(Move::StopForwarding, Write::patch(world.old, patch))
 }
 
 /// The step for a released alias: keep it paused and give it the ID, then give up our field ownership.

@@ -65,7 +65,7 @@ pub use self::protection::{
     add_prune_exemptions, is_protected, overrides_argo_cd_exemption, prune_exemptions_patch,
 };
 pub use self::request::{EffectiveRequest, inputs};
-pub use self::rescue::{needs_rescue, recreated_alias, rescue_write};
+pub use self::rescue::{has_hanging_deletion, recreated_alias, rescue_write};
 pub use self::steps::next;
 pub use self::successor::request_observation;
 pub use self::summary::summary;
@@ -157,7 +157,7 @@ pub enum Move {
     /// Makes the successor follow the alias again, because its source has gone back to the old kind.
     ResumeForwarding,
     GiveUpFieldOwnership,
-    Release,
+    StopForwarding,
     BeginRollback,
     Deactivate,
     RemoveSuccessor,
@@ -195,7 +195,7 @@ impl Move {
             Self::Forward => ("Forwarded", "pass an edit on to the new object"),
             Self::CopyBack => ("CopiedBack", "copy an edit of the new object to the old one"),
             Self::GiveUpFieldOwnership => ("Disowned", "give up field ownership"),
-            Self::Release => ("Released", "stop forwarding"),
+            Self::StopForwarding => ("Released", "stop forwarding"),
             Self::BeginRollback => ("RollingBack", "begin to give control back"),
             Self::Deactivate => ("Deactivated", "make the new object observe-only"),
             Self::RemoveSuccessor => ("SuccessorRemoved", "remove the observe-only new object"),

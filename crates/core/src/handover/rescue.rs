@@ -15,7 +15,7 @@ use crate::base::names::{ALLOW_DELETION, HANDOVER, TOOL};
 use crate::base::{FieldPath, Managed, Object, Owner, PAUSED, Versioned, Write, annotate};
 
 /// Whether the old object is being deleted while it may still manage a live resource.
-pub fn needs_rescue(old: &Value) -> bool {
+pub fn has_hanging_deletion(old: &Value) -> bool {
     old.is_deleting() && !is_handed_over(old) && (old.external_name().is_some() || old.was_reconciled())
 }
 
@@ -23,7 +23,7 @@ pub fn needs_rescue(old: &Value) -> bool {
 /// which still exist: the garbage collector would delete a successor whose owner is gone. None if that is written
 /// already. Also None if the ID is missing or the mark is unreadable, which the handover reports.
 pub fn rescue_write(old: &Value, owners: &[Owner<'_>]) -> Option<Write> {
-    if old.external_name().is_none() || !needs_rescue(old) {
+    if old.external_name().is_none() || !has_hanging_deletion(old) {
         return None;
     }
     let mark = match Handover::on(old) {

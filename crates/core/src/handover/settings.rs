@@ -54,7 +54,7 @@ fn treatment_of(world: &HandoverInput<'_>, name: &str, field: &FieldPath) -> Tre
         .pack
         .field_changes(world.succession.old)
         .any(|change| change.old_path_in(Section::Root).is_within(field));
-    if replace.carries(name) {
+    if replace.resets_when_unset(name) {
         Treatment::Carry
     } else if has_rule || replace.keeps_live_value(name) {
         Treatment::Omit

@@ -223,7 +223,7 @@ fn confirmed_step(world: &HandoverInput<'_>, mark: &Handover, linked: LinkedSucc
         return if mark.had_id {
             undo::undo_after_successor_deleted(world, mark)
         } else {
-            become_alias(world, Move::Release, mark, Phase::Released)
+            become_alias(world, Move::StopForwarding, mark, Phase::Released)
         };
     };
     if !link.active {

@@ -51,7 +51,7 @@ pub fn rollback_step(
         // The successor is gone, and may have created the resource. The old object has no ID, so it would create
         // another if it got control back.
         Phase::Confirmed if linked.is_none() && !mark.had_id => {
-            write_mark(world, Move::Release, mark, Phase::Released)
+            write_mark(world, Move::StopForwarding, mark, Phase::Released)
         }
         // The successor may be managing the resource already.
         Phase::Confirmed => write_mark(world, Move::BeginRollback, mark, Phase::Retiring),

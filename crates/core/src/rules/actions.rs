@@ -344,7 +344,7 @@ pub struct Refuse {
 impl Action for Refuse {
     fn into_change(self: Box<Self>, context: &RuleContext<'_>) -> Result<Change, String> {
         context.ensure_not_in_place("this action")?;
-        let check = Check { stops: FailsOn::Matching(self.pattern), instead: self.instead };
+        let check = Check { fails_on: FailsOn::Matching(self.pattern), instead: self.instead };
         context.change_of_value(&self.field, ValueConversion::Check(check))
     }
 }
@@ -368,7 +368,7 @@ impl Action for Stop {
             return Ok(Change::Kind(KindChange::Stop { instead }));
         };
         let stops = unless.map_or(FailsOn::Any, FailsOn::Outside);
-        context.change_of_value(&field, ValueConversion::Check(Check { stops, instead }))
+        context.change_of_value(&field, ValueConversion::Check(Check { fails_on: stops, instead }))
     }
 }
 

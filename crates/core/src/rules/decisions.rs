@@ -137,13 +137,13 @@ pub fn split_decision_ids(list: &str) -> impl Iterator<Item = &str> {
 
 impl Pack {
     /// Every id that a user can accept: the pack's decisions, and then the built-in problems that can be overridden.
-    pub fn acceptable_ids(&self) -> impl Iterator<Item = &str> {
-        let built_in = registry::ALL.iter().filter(|entry| entry.is_acceptable).map(|entry| entry.id);
+    pub fn decision_ids(&self) -> impl Iterator<Item = &str> {
+        let built_in = registry::ALL.iter().filter(|entry| entry.can_be_accepted).map(|entry| entry.id);
         self.index.decision_ids.iter().map(String::as_str).chain(built_in)
     }
 
     fn has_decision(&self, id: &str) -> bool {
-        self.acceptable_ids().any(|known| known == id)
+        self.decision_ids().any(|known| known == id)
     }
 
     /// Fails unless `id` is one that a user can accept.
@@ -153,12 +153,12 @@ impl Pack {
         }
         Err(PackError(format!(
             "there is no decision {id:?} to accept; choose from: {}",
-            join(self.acceptable_ids())
+            join(self.decision_ids())
         )))
     }
 
     /// The kinds for whose objects a decision can be accepted.
-    pub fn decidable_kinds(&self) -> impl Iterator<Item = &str> {
+    pub fn kinds_that_take_decisions(&self) -> impl Iterator<Item = &str> {
         self.kinds().map(|kind| kind.name.as_str()).chain(["Composition"])
     }
 
@@ -194,9 +194,9 @@ impl Pack {
     fn add_acceptance(&mut self, acceptance: &Acceptance) -> Result<(), PackError> {
         self.check_decision(&acceptance.decision)?;
         if let Some(NamedObject { kind, .. }) = &acceptance.object
-            && self.decidable_kinds().all(|known| known != kind)
+            && self.kinds_that_take_decisions().all(|known| known != kind)
         {
-            let known = join(self.decidable_kinds());
+            let known = join(self.kinds_that_take_decisions());
             return Err(PackError(format!("no rule covers the kind {kind:?}; choose from: {known}")));
         }
         self.user_decisions.accepted.push(acceptance.clone());

@@ -52,7 +52,7 @@ impl Pack {
     }
 
     /// Removes the kinds and rules that `prepend_earlier_pack` added. A second call removes nothing.
-    pub fn without_earlier_rules(mut self) -> Self {
+    pub fn without_previous_upgrade_rules(mut self) -> Self {
         if let Some(earlier) = &mut self.earlier {
             self.rules.drain(..earlier.added_rules);
             self.kinds.truncate(self.kinds.len() - earlier.added_kinds);

@@ -179,7 +179,7 @@ impl Pack {
 
     /// Whether `service` is the first label of one of the pack's API groups.
     fn has_service(&self, service: &str) -> bool {
-        self.one_kind_per_group().any(|kind| kind.group.split('.').next() == Some(service))
+        self.one_kind_per_api_version().any(|kind| kind.group.split('.').next() == Some(service))
     }
 
     /// The pack's entry for the object's kind. The group has to match too, because other groups reuse kind names.
@@ -209,7 +209,7 @@ impl Pack {
     }
 
     /// One kind for each API group and version, to stand for that group.
-    pub fn one_kind_per_group(&self) -> impl Iterator<Item = &Kind> {
+    pub fn one_kind_per_api_version(&self) -> impl Iterator<Item = &Kind> {
         self.index.first_kind_by_api_version.values().map(|position| &self.kinds[*position])
     }
 
@@ -286,18 +286,18 @@ impl Pack {
     }
 
     /// The kind's fields that gain or lose a list in the upgrade: `a: [{b: 1}]` <-> `a: {b: 1}`.
-    pub fn rewrapped_fields(&self, kind: &Kind) -> &[FieldPath] {
+    pub fn list_wrapping_fields(&self, kind: &Kind) -> &[FieldPath] {
         self.index_entry(kind).map_or(&[], |index| &index.list_wrapping_fields)
     }
 
     /// `path`, cut at its first field that is a list, or gains or loses one: `a.b[].c` -> `a.b`.
     pub fn stable_ancestor(&self, kind: &Kind, path: &FieldPath) -> FieldPath {
-        stable_ancestor(path, self.rewrapped_fields(kind))
+        stable_ancestor(path, self.list_wrapping_fields(kind))
     }
 
     /// Whether `path` is below a field that gains or loses a list, and so differs before and after the upgrade.
-    pub fn is_inside_rewrapped(&self, kind: &Kind, path: &FieldPath) -> bool {
-        self.rewrapped_fields(kind).iter().any(|field| path.below(field).is_some())
+    pub fn is_below_list_wrapping_field(&self, kind: &Kind, path: &FieldPath) -> bool {
+        self.list_wrapping_fields(kind).iter().any(|field| path.below(field).is_some())
     }
 
     pub fn successions(&self) -> impl Iterator<Item = Succession<'_>> {

@@ -82,7 +82,7 @@ impl Renderer for Helm {
         helm.args(["template", "--kube-version", KUBERNETES_VERSION]);
         // A chart may leave its objects out unless the cluster has their API. So claim the APIs that are being
         // converted.
-        for kind in request.pack.one_kind_per_group() {
+        for kind in request.pack.one_kind_per_api_version() {
             helm.args(["--api-versions", &kind.api_version()]);
         }
         // Copy each values file to a plain name: Helm would read a comma as a separator, and a colon as a URL.

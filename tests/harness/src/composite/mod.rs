@@ -64,7 +64,7 @@ pub fn run_lost_reference_fix(cluster: &ControlPlane, report: &Value, database: 
     let findings = items(&report_entry(report, "MySQL", database)["findings"]);
     let fix = text(&findings.iter().find(|finding| finding["rule"] == "lost-reference").unwrap()["fix"]);
     let line = fix.split('`').find(|part| part.starts_with("kubectl ")).expect(fix);
-    cluster.paste(line).ok();
+    cluster.paste(line).succeeds();
 }
 
 fn text(value: &Value) -> &str {

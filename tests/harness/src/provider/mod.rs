@@ -25,7 +25,7 @@ const DATABASES: [&str; 4] = ["MySQL", "PostgreSQL", "MySQLv2", "PostgreSQLv2"];
 
 static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/provider");
-    Output::from(Command::new(script).output().unwrap()).ok().stdout.trim().into()
+    Output::from(Command::new(script).output().unwrap()).succeeds().stdout.trim().into()
 });
 
 pub struct Provider {

@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 
 use self::changes::propose;
 use self::proposal::{Proposal, Schemas};
-use super::Release;
+use super::CrdSet;
 use crate::base::FieldPath;
 use crate::change::Section;
 use crate::openapi::{Break, Diff, SchemaChange, outermost_breaks};
@@ -28,7 +28,7 @@ struct DraftRule {
 type Rules = IndexMap<DraftRule, Vec<Kind>>;
 
 /// The drafted pack, as YAML.
-pub fn draft(diff: &Diff, old: &Release, new: &Release) -> String {
+pub fn draft(diff: &Diff, old: &CrdSet, new: &CrdSet) -> String {
     let mut kinds = Vec::new();
     let mut rules = Rules::new();
     for kind_breaks in diff.breaks.chunk_by(|a, b| a.kind == b.kind) {
@@ -86,7 +86,7 @@ fn earlier_removal_of_same_field(
 
 /// Adds every other served version of each kind that keeps its API version. If a pack listed only one version of such a
 /// kind, that version's rules would apply to all its versions.
-fn add_other_versions(kinds: &mut Vec<Kind>, new: &Release) {
+fn add_other_versions(kinds: &mut Vec<Kind>, new: &CrdSet) {
     let in_place_kinds = kinds.iter().filter(|kind| kind.new_version.is_none() && new.crd(kind).is_some());
     let served_kinds: Vec<_> = in_place_kinds.flat_map(|kind| new.versions_of(kind)).collect();
     for served in served_kinds {

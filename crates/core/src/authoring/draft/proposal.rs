@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use serde_json::Value;
 
-use crate::authoring::Release;
+use crate::authoring::CrdSet;
 use crate::base::FieldPath;
 use crate::rules::Kind;
 
@@ -15,7 +15,7 @@ pub struct Schemas<'a> {
 }
 
 impl<'a> Schemas<'a> {
-    pub fn of(kind: &Kind, old: &'a Release, new: &'a Release) -> Self {
+    pub fn of(kind: &Kind, old: &'a CrdSet, new: &'a CrdSet) -> Self {
         let next_version = kind.new_version.as_ref().unwrap_or(&kind.version);
         Self {
             old: old.schema(kind, &kind.version).unwrap_or(&Value::Null),

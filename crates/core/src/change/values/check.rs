@@ -10,7 +10,7 @@ use crate::findings::Severity;
 
 #[derive(Clone, Debug)]
 pub struct Check {
-    pub stops: FailsOn,
+    pub fails_on: FailsOn,
     /// A sentence that tells the user what to do instead.
     pub instead: String,
 }
@@ -30,7 +30,7 @@ impl Converter for Check {
     fn forward(&self, pass: &mut Pass<'_>) {
         for (at, value) in pass.field_values() {
             let is_set_in_spec = !at.in_status() && !value.is_null();
-            let fails = match &self.stops {
+            let fails = match &self.fails_on {
                 FailsOn::Any => is_set_in_spec,
                 FailsOn::Outside(limits) => is_set_in_spec && !limits.allow(&value),
                 FailsOn::Matching(pattern) => value.as_str().is_some_and(|text| pattern.is_match(text)),
@@ -39,7 +39,7 @@ impl Converter for Check {
                 continue;
             }
             let why = &pass.change.rule.why;
-            let message = match self.stops {
+            let message = match self.fails_on {
                 FailsOn::Any => format!("{at} is set: {why}."),
                 FailsOn::Outside(_) | FailsOn::Matching(_) => {
                     format!("{at} is {}: {why}.", pass.quote_value(&value))
@@ -55,7 +55,7 @@ impl Converter for Check {
     }
 
     fn schema_effect(&self) -> SchemaEffect<'_> {
-        match &self.stops {
+        match &self.fails_on {
             FailsOn::Any => SchemaEffect::Anything,
             FailsOn::Outside(limits) => SchemaEffect::Limits(limits),
             FailsOn::Matching(_) => SchemaEffect::FewerValues,
@@ -67,7 +67,7 @@ impl Converter for Check {
     }
 
     fn needs_acceptance(&self) -> bool {
-        !matches!(self.stops, FailsOn::Matching(_))
+        !matches!(self.fails_on, FailsOn::Matching(_))
     }
 }
 

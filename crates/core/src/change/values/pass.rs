@@ -25,7 +25,7 @@ pub struct Pass<'a> {
     /// Takes a decision's id, and tells whether the user has accepted that decision.
     pub accepts: &'a dyn Fn(&str) -> bool,
     /// The kind's fields that gain or lose a list in the upgrade: `a: [{b: 1}]` <-> `a: {b: 1}`.
-    pub rewrapped: &'a [FieldPath],
+    pub list_wrapping_fields: &'a [FieldPath],
     /// The keys that the cluster's CRD lists for this field. They may include some that the rule does not know.
     pub keys_in_crd: &'a [String],
     /// Whether the cluster's CRD has a list or an object, for a field that can be either.
@@ -66,7 +66,7 @@ impl<'a> Pass<'a> {
 
     /// The values at `path` in `root`. If any field gains or loses a list, `a[].b` and `a.b` match each other.
     pub(super) fn find_values<'v>(&self, path: &FieldPath, root: &'v Value) -> Vec<(Location, &'v Value)> {
-        if self.rewrapped.is_empty() { path.find(root) } else { path.find_loosely(root) }
+        if self.list_wrapping_fields.is_empty() { path.find(root) } else { path.find_loosely(root) }
     }
 
     /// Each location and value of the field in `object`. There can be several if the field is inside a list.
@@ -103,7 +103,7 @@ impl<'a> Pass<'a> {
 
     /// Whether the write leaves the stable ancestor of `path` as it is stored.
     pub(super) fn is_unchanged_by_write(&self, path: &FieldPath) -> bool {
-        let ancestor = stable_ancestor(path, self.rewrapped).location_before_list();
+        let ancestor = stable_ancestor(path, self.list_wrapping_fields).location_before_list();
         let stored_value = self.stored.and_then(|stored| ancestor.get(stored));
         stored_value.is_some() && stored_value == ancestor.get(self.input)
     }

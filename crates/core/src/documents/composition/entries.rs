@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use crate::base::{Location, items};
-use crate::documents::composed::Composed;
-use crate::documents::effect::{Effect, finding_without_transform};
+use crate::documents::composed::ComposedResource;
+use crate::documents::effect::{Effect, finding_if_left_unconverted};
 use crate::documents::paths::maps_in_list_mut;
 use crate::documents::remark::prefix_paths;
 use crate::documents::{Context, Remark};
@@ -55,12 +55,12 @@ pub fn convert_list(parent: &mut Value, name: &str, convert: impl Fn(&mut Value)
 /// resource, or code in an earlier pipeline step decides its kind.
 pub fn finding_for_uncertain_kind(
     context: &Context<'_>,
-    composed: &Composed<'_>,
+    composed: &ComposedResource<'_>,
     effect: &Effect<'_>,
     at: Location,
 ) -> Option<Finding> {
     if !composed.nested.is_empty() {
-        return finding_without_transform(context, effect, at);
+        return finding_if_left_unconverted(context, effect, at);
     }
     let message = format!(
         "An earlier step decides this resource's kind, and for one of its kinds {}",

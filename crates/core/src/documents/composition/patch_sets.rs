@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::patches;
 use crate::base::{Location, escaped_scalar, items, text};
-use crate::documents::composed::Composed;
+use crate::documents::composed::ComposedResource;
 use crate::documents::paths::maps_in_list_mut;
 use crate::documents::remark::{prefix_messages, prefix_paths};
 use crate::documents::{Context, Remark};
@@ -25,7 +25,7 @@ pub struct Resource<'a> {
     pub at: Location,
     /// The resource's name in messages.
     pub title: String,
-    pub composed: Composed<'a>,
+    pub composed: ComposedResource<'a>,
 }
 
 /// One converted form of a set, with the resources that need it.

@@ -3,15 +3,15 @@
 //!
 //! For example, a patch to `spec.forProvider.cluster` becomes a patch to `spec.forProvider.region`, with a `map`
 //! transform from clusters to regions. An `Effect` says what the conversion rules do to one path, and its `Impact` is
-//! the type of change. An effect is "cosmetic" if the old value still works. `Composed` describes the resource. If
+//! the type of change. An effect is "cosmetic" if the old value still works. `ComposedResource` describes the resource. If
 //! its `kind` is None, affected paths are only reported.
 
 use serde_json::{Map, Value};
 
 use super::entries::{Outcome, convert_list, finding_for_uncertain_kind};
 use crate::base::{Location, Part, escaped_scalar, items, text};
-use crate::documents::composed::Composed;
-use crate::documents::effect::{Effect, Impact, finding_without_transform};
+use crate::documents::composed::ComposedResource;
+use crate::documents::effect::{Effect, Impact, finding_if_left_unconverted};
 use crate::documents::paths::{self, WILDCARD, key, maps_in_list_mut};
 use crate::documents::{Context, Remark, managed, transforms};
 use crate::findings::{Finding, Severity};
@@ -21,7 +21,11 @@ const FROM: &str = "fromFieldPath";
 const TO: &str = "toFieldPath";
 
 /// Converts the `patches` of `parent`, which is a resource or a patch set.
-pub fn convert_all<'a>(context: &Context<'a>, composed: &Composed<'a>, parent: &mut Value) -> Vec<Remark> {
+pub fn convert_all<'a>(
+    context: &Context<'a>,
+    composed: &ComposedResource<'a>,
+    parent: &mut Value,
+) -> Vec<Remark> {
     convert_list(parent, "patches", |patch| match text(&patch["type"]) {
         "ToCompositeFieldPath" | "ToEnvironmentFieldPath" => convert_reading_patch(context, composed, patch),
         "CombineToComposite" | "CombineToEnvironment" => convert_combine(context, composed, patch),
@@ -41,7 +45,11 @@ pub fn written_path(patch: &Value) -> Option<&str> {
     }
 }
 
-fn convert_writing_patch<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) -> Outcome {
+fn convert_writing_patch<'a>(
+    context: &Context<'a>,
+    composed: &ComposedResource<'a>,
+    patch: &mut Value,
+) -> Outcome {
     let at = Location::from_keys(&[if patch[TO].is_string() { TO } else { FROM }]);
     let Some(target) = written_path(patch) else { return Outcome::UNCHANGED };
     let Some(effect) = composed.effect(context, target) else {
@@ -65,7 +73,7 @@ fn convert_writing_patch<'a>(context: &Context<'a>, composed: &Composed<'a>, pat
         }
         // No transform can help: the key does not exist, a whole map or list is copied, or a person has to decide.
         Impact::UnknownMember(_) | Impact::ContainsChange | Impact::NeedsDecision => {
-            Outcome::kept(finding_without_transform(context, &effect, at))
+            Outcome::kept(finding_if_left_unconverted(context, &effect, at))
         }
         // The last transform already outputs the new type, so the patch needs no change.
         Impact::Retyped(retype)
@@ -74,7 +82,9 @@ fn convert_writing_patch<'a>(context: &Context<'a>, composed: &Composed<'a>, pat
         {
             Outcome::UNCHANGED
         }
-        _ if effect.is_cosmetic() => Outcome::kept(effect.finding(Severity::Warning, at, effect.advice())),
+        _ if effect.changes_only_spelling() => {
+            Outcome::kept(effect.finding(Severity::Warning, at, effect.advice()))
+        }
         // Crossplane expands `[*]` against the base, so the new path would patch more or fewer list entries.
         _ if wildcard_match_count_differs(composed, &effect) => {
             let fix = "`[*]` only reaches fields that the base has. Give the old field a real value in every entry of \
@@ -89,7 +99,7 @@ fn convert_writing_patch<'a>(context: &Context<'a>, composed: &Composed<'a>, pat
 /// why the patch is left as it is.
 fn make_patch_write_new_form(
     context: &Context<'_>,
-    composed: &Composed<'_>,
+    composed: &ComposedResource<'_>,
     kind: &Kind,
     effect: &Effect<'_>,
     patch: &mut Value,
@@ -140,13 +150,17 @@ fn final_map(transform_list: &mut [Value]) -> Option<&mut Map<String, Value>> {
     last.get_mut("map")?.as_object_mut()
 }
 
-fn convert_reading_patch<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) -> Outcome {
+fn convert_reading_patch<'a>(
+    context: &Context<'a>,
+    composed: &ComposedResource<'a>,
+    patch: &mut Value,
+) -> Outcome {
     let at = Location::from_keys(&[FROM]);
     let Some(effect) = composed.effect(context, text(&patch[FROM])) else { return Outcome::UNCHANGED };
     if composed.kind.is_none() {
         return Outcome::kept(finding_for_uncertain_kind(context, composed, &effect, at));
     }
-    if effect.is_cosmetic() {
+    if effect.changes_only_spelling() {
         return Outcome::UNCHANGED;
     }
     match effect.impact {
@@ -164,7 +178,7 @@ fn convert_reading_patch<'a>(context: &Context<'a>, composed: &Composed<'a>, pat
         Impact::UnknownMember(_)
         | Impact::ContainsChange
         | Impact::NeedsDecision
-        | Impact::MovedWithNewValues(_) => Outcome::kept(finding_without_transform(context, &effect, at)),
+        | Impact::MovedWithNewValues(_) => Outcome::kept(finding_if_left_unconverted(context, &effect, at)),
         // The first transform already converts to the old type, so the patch needs no change. A `map` does not
         // count, since it needs the old type as its input.
         Impact::Retyped(retype)
@@ -203,7 +217,7 @@ fn set_transforms(patch: &mut Value, transform_list: Vec<Value>) {
     }
 }
 
-fn convert_combine<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &mut Value) -> Outcome {
+fn convert_combine<'a>(context: &Context<'a>, composed: &ComposedResource<'a>, patch: &mut Value) -> Outcome {
     let Some(combine) = patch.get_mut("combine") else { return Outcome::UNCHANGED };
     let mut findings = Vec::new();
     for (variable_at, variable) in maps_in_list_mut(combine, "variables") {
@@ -217,7 +231,7 @@ fn convert_combine<'a>(context: &Context<'a>, composed: &Composed<'a>, patch: &m
 /// unchanged.
 fn convert_variable<'a>(
     context: &Context<'a>,
-    composed: &Composed<'a>,
+    composed: &ComposedResource<'a>,
     variable: &mut Value,
     at: Location,
 ) -> Option<Finding> {
@@ -228,7 +242,7 @@ fn convert_variable<'a>(
     let value_changes =
         matches!(effect.impact, Impact::MovedWithNewValues(_)) || !transforms::backward(&effect).is_empty();
     if value_changes || !effect.changes_path() {
-        return finding_without_transform(context, &effect, at);
+        return finding_if_left_unconverted(context, &effect, at);
     }
     let new_path = paths::show(&effect.new_path);
     variable[FROM] = new_path.as_str().into();
@@ -238,7 +252,7 @@ fn convert_variable<'a>(
 /// Reports a patch that sets `kind` on a resource whose kind is replaced: it may write the old kind back.
 fn check_patch_of_kind(
     context: &Context<'_>,
-    composed: &Composed<'_>,
+    composed: &ComposedResource<'_>,
     path: &str,
     at: Location,
 ) -> Option<Finding> {
@@ -254,7 +268,7 @@ fn check_patch_of_kind(
 }
 
 /// Whether a `[*]` path matches a different number of fields in the base after conversion.
-fn wildcard_match_count_differs(composed: &Composed<'_>, effect: &Effect<'_>) -> bool {
+fn wildcard_match_count_differs(composed: &ComposedResource<'_>, effect: &Effect<'_>) -> bool {
     effect.old_path.contains(&key(WILDCARD))
         && paths::count_matches(&effect.old_path, &composed.old_base)
             != paths::count_matches(&effect.new_path, &composed.new_base)

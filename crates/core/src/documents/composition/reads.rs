@@ -7,12 +7,16 @@ use serde_json::Value;
 use super::entries::{Outcome, convert_list, finding_for_uncertain_kind};
 use crate::base::{Location, inline_or_hidden, is_sensitive_at, text};
 use crate::change::values::OldShape;
-use crate::documents::composed::Composed;
-use crate::documents::effect::{Effect, Impact, finding_without_transform};
+use crate::documents::composed::ComposedResource;
+use crate::documents::effect::{Effect, Impact, finding_if_left_unconverted};
 use crate::documents::{Context, Remark, managed, paths};
 use crate::findings::{Finding, Severity};
 
-pub fn convert<'a>(context: &Context<'a>, composed: &Composed<'a>, resource: &mut Value) -> Vec<Remark> {
+pub fn convert<'a>(
+    context: &Context<'a>,
+    composed: &ComposedResource<'a>,
+    resource: &mut Value,
+) -> Vec<Remark> {
     let mut remarks = convert_list(resource, "connectionDetails", |detail| {
         convert_connection_detail(context, composed, detail)
     });
@@ -24,7 +28,7 @@ pub fn convert<'a>(context: &Context<'a>, composed: &Composed<'a>, resource: &mu
 
 fn convert_connection_detail<'a>(
     context: &Context<'a>,
-    composed: &Composed<'a>,
+    composed: &ComposedResource<'a>,
     detail: &mut Value,
 ) -> Outcome {
     let at = Location::from_keys(&["fromFieldPath"]);
@@ -34,7 +38,7 @@ fn convert_connection_detail<'a>(
     if composed.kind.is_none() {
         return Outcome::kept(finding_for_uncertain_kind(context, composed, &effect, at));
     }
-    if effect.is_cosmetic() {
+    if effect.changes_only_spelling() {
         return Outcome::UNCHANGED;
     }
     // Whether the Secret's text changes. A change of type alone does not count: 7 and "7" give the same text.
@@ -46,7 +50,7 @@ fn convert_connection_detail<'a>(
         }
         // The key does not exist, a whole map or list is read, or a person has to decide.
         Impact::UnknownMember(_) | Impact::ContainsChange | Impact::NeedsDecision => {
-            return Outcome::kept(finding_without_transform(context, &effect, at));
+            return Outcome::kept(finding_if_left_unconverted(context, &effect, at));
         }
         Impact::Retyped(_) if !effect.changes_path() => return Outcome::UNCHANGED,
         // The text changes where a word became a number, as `monday` became 1.
@@ -65,13 +69,13 @@ fn convert_connection_detail<'a>(
 /// Rewrites a check's path and its `matchString`. Returns `None` if the check needs no change.
 fn convert_readiness_check<'a>(
     context: &Context<'a>,
-    composed: &Composed<'a>,
+    composed: &ComposedResource<'a>,
     check: &mut Value,
 ) -> Option<Finding> {
     let at = Location::from_keys(&["fieldPath"]);
     let effect = composed.effect(context, text(&check["fieldPath"]))?;
     let Some(kind) = composed.kind else { return finding_for_uncertain_kind(context, composed, &effect, at) };
-    if effect.is_cosmetic() {
+    if effect.changes_only_spelling() {
         return None;
     }
     match effect.impact {

@@ -1,4 +1,4 @@
-//! Converts a list of patch-and-transform resources, in a function's input or in a legacy Composition. A `Composed`
+//! Converts a list of patch-and-transform resources, in a function's input or in a legacy Composition. A `ComposedResource`
 //! describes one resource's kind, so that its field paths can be converted.
 
 use std::collections::HashMap;
@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::patch_sets::{self, Resource};
 use super::{patches, reads};
 use crate::base::{EXTERNAL_NAME, Location, escaped_scalar, text};
-use crate::documents::composed::Composed;
+use crate::documents::composed::ComposedResource;
 use crate::documents::nested::Convert;
 use crate::documents::paths::{self, maps_in_list_mut};
 use crate::documents::references::DESIRED_MANIFEST;
@@ -20,7 +20,7 @@ use crate::rules::Kind;
 /// The resources that earlier pipeline steps composed. An entry without a `base` patches one of them.
 #[derive(Default)]
 pub struct EarlierSteps<'a> {
-    by_name: HashMap<String, Composed<'a>>,
+    by_name: HashMap<String, ComposedResource<'a>>,
     /// Kinds that code composes, under names that cannot be known.
     pub kinds_in_code: Vec<&'a Kind>,
 }
@@ -75,23 +75,23 @@ fn convert_base<'a>(
     name: &str,
     earlier: &EarlierSteps<'a>,
     convert_object: Convert,
-) -> (Composed<'a>, Vec<Remark>) {
+) -> (ComposedResource<'a>, Vec<Remark>) {
     let Some(base) = resource.get_mut("base").filter(|base| base.is_object()) else {
         let composed = match earlier.by_name.get(name) {
             Some(composed) => composed.clone(),
-            None => Composed::one_of(earlier.kinds_in_code.clone()),
+            None => ComposedResource::one_of(earlier.kinds_in_code.clone()),
         };
         return (composed, Vec::new());
     };
     let old_base = base.clone();
     let remarks = prefix_paths(&Location::from_keys(&["base"]), convert_object(context, base));
-    (Composed::of(context, old_base, base.clone()), remarks)
+    (ComposedResource::of(context, old_base, base.clone()), remarks)
 }
 
 /// Drops the findings about fields that the base lacks and a patch fills in.
 fn drop_findings_for_patched<'a>(
     context: &Context<'a>,
-    composed: &Composed<'a>,
+    composed: &ComposedResource<'a>,
     resource: &Value,
     sets: &Value,
     remarks: &mut Vec<Remark>,

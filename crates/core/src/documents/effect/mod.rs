@@ -9,7 +9,7 @@ mod impact;
 mod wording;
 
 use self::impact::impact_of;
-pub use self::wording::{describe_allowed_values, finding_without_transform};
+pub use self::wording::{describe_allowed_values, finding_if_left_unconverted};
 use super::paths::is_list_entry;
 use super::spellings::Spellings;
 use crate::base::{FieldPath, Part, Segment};
@@ -142,8 +142,8 @@ impl Impact<'_> {
 impl Effect<'_> {
     /// Whether this effect matters more than an `earlier` rule's effect on the same path.
     fn is_reported_instead_of(&self, earlier: &Effect<'_>) -> bool {
-        let is_earlier_minor = earlier.is_cosmetic() || matches!(earlier.impact, Impact::Moved);
-        is_earlier_minor && !self.is_cosmetic()
+        let is_earlier_minor = earlier.changes_only_spelling() || matches!(earlier.impact, Impact::Moved);
+        is_earlier_minor && !self.changes_only_spelling()
     }
 
     pub fn changes_path(&self) -> bool {
@@ -151,7 +151,7 @@ impl Effect<'_> {
     }
 
     /// Whether the old value still works, and only differs in spelling from the value that the provider reports.
-    pub fn is_cosmetic(&self) -> bool {
+    pub fn changes_only_spelling(&self) -> bool {
         matches!(self.impact, Impact::Rewritten(Rewrite { expected: None, .. }))
     }
 

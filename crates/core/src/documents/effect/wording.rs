@@ -143,12 +143,12 @@ pub fn describe_allowed_values(member: &Member) -> String {
 
 /// The finding for a path that is used where no Crossplane patch transform can convert its value. It is an error,
 /// which the user can accept only if the path is still valid. None if accepted, or if the old value still works.
-pub fn finding_without_transform(
+pub fn finding_if_left_unconverted(
     context: &Context<'_>,
     effect: &Effect<'_>,
     at: Location,
 ) -> Option<Finding> {
-    if effect.is_cosmetic() {
+    if effect.changes_only_spelling() {
         return None;
     }
     let is_gone = matches!(

@@ -95,7 +95,7 @@ pub fn convert_file(
     let (edited, mut remarks) = convert(context, text, convert_object);
     let reported = remarks.iter().filter_map(|remark| remark.byte_range.clone());
     // `convert` has checked all fields, so the search looks only for kind names that are not yet reported.
-    let hints = ScanHints::new(vec![(0..text.len(), Coverage::Fields)], reported);
+    let hints = ScanHints::new(vec![(0..text.len(), Coverage::FieldNamesOnly)], reported);
     remarks.extend(scan::in_hcl(context, text, &hints));
     let is_convertible = mark_fixable(&mut remarks);
     // A file is not converted by half: if an ignore comment rules out one change, the user has to make the others.

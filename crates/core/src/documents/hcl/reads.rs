@@ -21,8 +21,8 @@ use super::literal;
 use super::pass::Pass;
 use crate::base::{Location, Part};
 use crate::change::values::{MemberType, OldShape};
-use crate::documents::composed::Composed;
-use crate::documents::effect::{self, Effect, Impact, finding_without_transform};
+use crate::documents::composed::ComposedResource;
+use crate::documents::effect::{self, Effect, Impact, finding_if_left_unconverted};
 use crate::documents::paths::{WILDCARD, key};
 use crate::documents::{Context, Remark, transforms};
 use crate::findings::{Finding, Severity};
@@ -51,7 +51,7 @@ impl BlockId {
 /// Facts collected from all files of an archive, because an expression can refer to a resource in another file.
 pub struct Program<'a> {
     /// Each declared resource, with its kind or its possible kinds.
-    resources: HashMap<BlockId, Composed<'a>>,
+    resources: HashMap<BlockId, ComposedResource<'a>>,
     /// Every attribute name in a traversal that starts at neither `self` nor `req`, such as `b` in `my_local.b`.
     /// A local may hold a part of a resource, so these may be fields of one.
     names_read_from_locals: HashSet<String>,
@@ -84,16 +84,16 @@ struct ProgramBuilder<'s, 'a> {
 
 impl<'a> ProgramBuilder<'_, 'a> {
     /// Describes the resource that `block` declares. A collection has its `body` inside a `template` block.
-    fn describe_resource(&self, block: &Block) -> Composed<'a> {
+    fn describe_resource(&self, block: &Block) -> ComposedResource<'a> {
         let declaration = block.body.get_blocks("template").next().unwrap_or(block);
         match declaration.body.get_attribute("body").map(|attribute| &attribute.value) {
             Some(object @ Expression::Object(_)) => {
                 let (old_base, _) = literal::read(self.file_text, object);
                 // Only patches need the converted base, and HCL has none.
                 let new_base = Value::Null;
-                Composed::of(self.context, old_base, new_base)
+                ComposedResource::of(self.context, old_base, new_base)
             }
-            _ => Composed::one_of(self.named_kinds.to_vec()),
+            _ => ComposedResource::one_of(self.named_kinds.to_vec()),
         }
     }
 }
@@ -186,13 +186,17 @@ impl<'a> ReadVisitor<'_, 'a> {
     }
 
     /// Whether the read needs neither an edit nor a finding. A cosmetic effect changes only a value's spelling.
-    fn is_harmless(&self, resource: &Composed<'a>, effect: &Effect<'a>) -> bool {
+    fn is_harmless(&self, resource: &ComposedResource<'a>, effect: &Effect<'a>) -> bool {
         let reads_map_or_list = matches!(effect.impact, Impact::ContainsChange);
-        effect.is_cosmetic() || (reads_map_or_list && !self.reads_changed_field(resource, effect))
+        effect.changes_only_spelling() || (reads_map_or_list && !self.reads_changed_field(resource, effect))
     }
 
     /// The finding for a read that is left as it is.
-    fn finding_without_rewrite(&self, resource: &Composed<'a>, effect: &Effect<'a>) -> Option<Finding> {
+    fn finding_without_rewrite(
+        &self,
+        resource: &ComposedResource<'a>,
+        effect: &Effect<'a>,
+    ) -> Option<Finding> {
         let at = Location::default();
         if resource.kind.is_none() {
             let fix = format!("The kind is computed. If it has this field: {}", effect.advice());
@@ -202,7 +206,7 @@ impl<'a> ReadVisitor<'_, 'a> {
         if matches!(effect.impact, Impact::Rewritten(_)) {
             return transforms::backward_risk(effect).map(|risk| effect.finding(Severity::Warning, at, risk));
         }
-        finding_without_transform(self.context, effect, at)
+        finding_if_left_unconverted(self.context, effect, at)
     }
 
     /// The block whose resource a traversal reads, and the number of steps before the path inside that resource:
@@ -244,7 +248,7 @@ impl<'a> ReadVisitor<'_, 'a> {
 
     /// Whether a read of a whole map or list needs a finding. It does if that value is a changed field, or contains one
     /// whose name is also read from a local. Other such reads, as of a whole resource, are common and harmless.
-    fn reads_changed_field(&self, resource: &Composed<'a>, effect: &Effect<'a>) -> bool {
+    fn reads_changed_field(&self, resource: &ComposedResource<'a>, effect: &Effect<'a>) -> bool {
         let Some((_, path)) = resource.split_at_managed(&effect.old_path) else { return false };
         let kinds = resource.kind.iter().chain(&resource.candidates);
         let changes = kinds.flat_map(|kind| self.context.pack.field_changes(kind));

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::selection::{ManagedOnPath, Selection};
 use super::step::{Edit, Step, StepEdits};
 use crate::base::{Location, Part, text};
-use crate::documents::effect::{self, Effect, Impact, finding_without_transform};
+use crate::documents::effect::{self, Effect, Impact, finding_if_left_unconverted};
 use crate::documents::remark::{prefix_messages, prefix_paths};
 use crate::documents::{Context, Remark, paths};
 use crate::findings::Severity;
@@ -149,7 +149,7 @@ fn changes_alike(left: Option<&Effect<'_>>, right: Option<&Effect<'_>>) -> bool 
 
 /// Whether the field's old value still works, though perhaps at another path.
 fn keeps_value(effect: Option<&Effect<'_>>) -> bool {
-    effect.is_none_or(|effect| effect.is_cosmetic() || matches!(effect.impact, Impact::Moved))
+    effect.is_none_or(|effect| effect.changes_only_spelling() || matches!(effect.impact, Impact::Moved))
 }
 
 /// The effect on `path`, in the first managed resource that the path leads into and changes in.
@@ -256,7 +256,7 @@ impl<'s, 'a> StepConversion<'s, 'a> {
 
     fn report_path(&mut self, StepPath { at, effect, .. }: StepPath<'_>) {
         if let Some(effect) = effect {
-            self.remarks.extend(finding_without_transform(self.context, &effect, at).map(Remark::from));
+            self.remarks.extend(finding_if_left_unconverted(self.context, &effect, at).map(Remark::from));
         }
     }
 

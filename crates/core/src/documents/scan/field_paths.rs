@@ -153,7 +153,7 @@ impl<'t> FieldPathScanner<'t> {
             // template already reads it in its new form.
             Impact::ContainsChange => !self.reports_containers || has_word(code, "index"),
             // The old value still works, and only its spelling differs.
-            _ => effect.is_cosmetic(),
+            _ => effect.changes_only_spelling(),
         }
     }
 }

@@ -8,7 +8,7 @@ use std::ops::Range;
 pub enum Coverage {
     Whole,
     /// Only its fields were checked. The scanner still searches it for the names of replaced kinds.
-    Fields,
+    FieldNamesOnly,
 }
 
 #[derive(Default)]

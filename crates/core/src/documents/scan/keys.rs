@@ -19,7 +19,7 @@ use crate::base::{FieldPath, Location, Part, Segment, join};
 use crate::change::values::{OldShape, Reshape};
 use crate::change::{FieldChange, Form, Section};
 use crate::documents::context::CHECK_RENDERED;
-use crate::documents::effect::{self, Effect, Impact, finding_without_transform};
+use crate::documents::effect::{self, Effect, Impact, finding_if_left_unconverted};
 use crate::documents::{Context, managed, paths};
 use crate::engine::{StaleValueCheck, stale_value_checks};
 use crate::findings::Finding;
@@ -192,7 +192,7 @@ fn changed_field_findings(
     let path = concrete_path(change.old.segments());
     let Some(effect) = effect::on_path(context.pack, kind, &path) else { return Vec::new() };
     // The old value still works, and only its spelling differs.
-    if effect.is_cosmetic() {
+    if effect.changes_only_spelling() {
         return Vec::new();
     }
     if let Some(reshape) = change.reshape() {
@@ -209,7 +209,7 @@ fn changed_field_findings(
     }
     match value.literal() {
         Some(literal) => literal_findings(context, kind, &path, literal),
-        None => finding_without_transform(context, &effect, Location::default()).into_iter().collect(),
+        None => finding_if_left_unconverted(context, &effect, Location::default()).into_iter().collect(),
     }
 }
 

@@ -88,8 +88,7 @@ fn each_rule_and_decision_has_a_case() {
     let covered: Vec<_> =
         cases().into_iter().flat_map(|case| case.findings).map(|finding| finding.rule).collect();
     let rules = FILE_PACK.kinds().flat_map(|kind| FILE_PACK.rules_for(kind)).map(|rule| rule.id.as_str());
-    let of_the_pack =
-        FILE_PACK.acceptable_ids().filter(|id| registry::ALL.iter().all(|entry| entry.id != *id));
+    let of_the_pack = FILE_PACK.decision_ids().filter(|id| registry::ALL.iter().all(|entry| entry.id != *id));
     for id in rules.chain(of_the_pack) {
         assert!(covered.iter().any(|rule| rule == id), "no case for {id}");
     }

@@ -14,7 +14,7 @@ use crate::rules::Pack;
 
 /// With the rules for earlier releases, as files get it.
 static FILE_PACK: LazyLock<Pack> = LazyLock::new(|| Pack::built_in().unwrap());
-pub static PACK: LazyLock<Pack> = LazyLock::new(|| FILE_PACK.clone().without_earlier_rules());
+pub static PACK: LazyLock<Pack> = LazyLock::new(|| FILE_PACK.clone().without_previous_upgrade_rules());
 
 /// An object of one of the pack's kinds, with `body` as YAML.
 pub fn object(kind: &str, body: &str) -> Value {

@@ -24,7 +24,7 @@ impl HelperWriter<'_, '_> {
                 ValueConversion::Lookup(lookup) => actions.extend(self.lookup_actions(change, lookup)?),
                 ValueConversion::Rewrite(rewrite) => actions.extend(rewrite_actions(field, rewrite)),
                 // Values that match the pattern are refused. `instead` is the advice for the user.
-                ValueConversion::Check(Check { stops: FailsOn::Matching(pattern), instead }) => {
+                ValueConversion::Check(Check { fails_on: FailsOn::Matching(pattern), instead }) => {
                     let condition = format!("regexMatch {} $value", go_string(pattern.0.as_str()));
                     let problem = format!("cannot stay: {}", change.rule.why);
                     actions.extend(fail_if(&condition, field, &problem, instead));
