@@ -10,14 +10,13 @@ use std::sync::Arc;
 use linode_migrate_core::admission::ClusterCache;
 use linode_migrate_core::base::names::PREDECESSOR;
 use linode_migrate_core::base::{LOGICAL_NAME, Object};
-use linode_migrate_core::bridge::CrdSummary;
 use linode_migrate_core::handover::{ProviderError, summary};
-use linode_migrate_core::openapi::VersionSchemas;
-use linode_migrate_core::rules::{Fate, Kind};
+use linode_migrate_core::rules::Kind;
 use serde_json::Value;
 
 use super::Server;
 use super::changes::restart_on_change;
+use super::crd_cache::cache_crd;
 use super::freshness::WatchId;
 use super::supervisor::keep_running;
 use crate::client::{Collection, WatchEvent, WatchTimeouts};
@@ -66,35 +65,6 @@ async fn watch_crd(server: &Server, kind: &Kind) {
     let is_first_kind = server.cluster.pack.kinds().next() == Some(kind);
     let timeouts = if is_first_kind { WatchTimeouts::Heartbeat } else { WatchTimeouts::AlwaysLong };
     server.cluster.watch_forever(&Collection::crds(), Some(&kind.crd_name()), timeouts, on_event).await;
-}
-
-/// Caches what we need of the CRD, unless the cache has a later generation. None or an unreadable CRD removes it.
-pub fn cache_crd(server: &Server, kind: &Kind, crd: Option<&Value>) {
-    let pack = &server.cluster.pack;
-    // For a kind that gets a new API version, the conversion webhook needs the schemas of both versions.
-    let version_schemas = match (pack.fate(kind), crd) {
-        (Fate::NewVersion(new_version), Some(crd)) => VersionSchemas::read(kind, new_version, crd),
-        _ => None,
-    };
-    let incoming = crd.and_then(|crd| {
-        CrdSummary::read(pack, kind, crd)
-            .inspect_err(|error| tracing::error!(crd = kind.crd_name(), %error))
-            .ok()
-    });
-    server.cache.send_if_modified(|cache| {
-        let cached = cache.crds.get(kind);
-        // Both the watch and the admission reviews call this, so an older generation can arrive after a newer one.
-        if let (Some(cached), Some(incoming)) = (cached, &incoming)
-            && cached.uid == incoming.uid
-            && cached.generation > incoming.generation
-        {
-            return false;
-        }
-        let changed = cached != incoming.as_ref();
-        cache.crds.set(kind, incoming);
-        cache.crds.set_versions(kind, version_schemas);
-        changed
-    });
 }
 
 /// Caches the kind's objects while its CRD exists, and starts over if the CRD is recreated.

@@ -18,7 +18,7 @@ use tokio::sync::{Mutex, watch};
 use tokio::time::{Instant, timeout};
 
 use super::Server;
-use super::caches::cache_crd;
+use super::crd_cache::cache_crd;
 use crate::client::{ApiError, Collection, MAX_HEARTBEAT_SYNC_GAP, MAX_SYNC_GAP, ShortWatchDemand};
 
 /// A review reads the CRD again after this long: its schema decides whether a field gets its old or its new form.

@@ -9,6 +9,7 @@ mod authority;
 mod caches;
 mod certificates;
 mod changes;
+mod crd_cache;
 mod election;
 mod forwarder;
 mod freshness;

@@ -165,3 +165,57 @@ fn skip_past_closing_quote(bytes: &mut impl Iterator<Item = (usize, u8)>, quote:
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::base::redact_values_of;
+
+    #[test]
+    fn a_line_keeps_everything_but_its_sensitive_values() {
+        for (line, shown) in [
+            ("  root_pass: a, b # c", "  root_pass: <hidden>"),
+            (
+                "{secretKey: a b, cluster: x, content: 'it''s, }'}",
+                "{secretKey: <hidden>, cluster: x, content: <hidden>}",
+            ),
+            (
+                r#"{"accessKey":"a\",b","data":{"x":["é"]},"n":1}"#,
+                r#"{"accessKey":<hidden>,"data":<hidden>,"n":1}"#,
+            ),
+            (r#""{\"content\":\"a,b\"}""#, r#""{\"content\":<hidden>"#),
+            (r#"x = { SECRET_KEY = "a", cluster = "x" }"#, r#"x = { SECRET_KEY = <hidden>, cluster = "x" }"#),
+            (
+                "{metadata: {}, passwordSecretRef: {key: a}, password:",
+                "{metadata: {}, passwordSecretRef: {key: a}, password:",
+            ),
+        ] {
+            assert_eq!(redacted_excerpt(line, 0..line.len(), &sensitive_value_ranges(line)), shown);
+        }
+    }
+
+    #[test]
+    fn an_api_error_keeps_its_reason_and_loses_its_values() {
+        for (message, shown) in [
+            (
+                r#"patch: Invalid value: "{\"a\":\"b: c\"}": strict decoding error: unknown field "spec.x""#,
+                r#"patch: Invalid value: <hidden>: strict decoding error: unknown field "spec.x""#,
+            ),
+            (
+                r#"[a: Duplicate value: map[string]interface {}{"k":"v"}, b: Invalid value: 7: too low]"#,
+                "[a: Duplicate value: <hidden>, b: Invalid value: <hidden>: too low]",
+            ),
+            (".spec.x: expected list, got &{map[k:v]}", ".spec.x: expected list, got <hidden>"),
+        ] {
+            assert_eq!(redact_api_error(message), shown);
+        }
+        let object =
+            json!({"spec": {"label": "shop", "content": "a\"b\nc", "users": [{"password": "hunter2"}]}});
+        assert_eq!(
+            redact_values_of(&object, r#"shop: hunter2 is weak, and so is "a\"b\nc""#),
+            r#"shop: <hidden> is weak, and so is "<hidden>""#
+        );
+    }
+}

@@ -7,34 +7,19 @@
 use std::time::Duration;
 
 use linode_migrate_core::base::{Object, Write};
-use linode_migrate_core::bridge::Crds;
 use linode_migrate_core::findings::Finding;
 use linode_migrate_core::handover::{self, Actor, Awaited, HandoverInput, Move, SettledState, Step};
-use linode_migrate_core::rules::Succession;
 use tokio::time::sleep;
 
+use super::Driver;
 use super::provider_wait::ProviderWait;
 use super::snapshot::Snapshot;
-use super::{ApiError, Cluster, RelatedObjects};
+use crate::client::ApiError;
 
 /// Far more than a handover takes. Stops the loop if another writer keeps undoing our moves.
 const MAX_ATTEMPTED_MOVES: usize = 100;
 /// Crossplane also answers 409 to a delete while its cache shows the object as in use, so pause after a conflict.
 const CONFLICT_PAUSE: Duration = Duration::from_millis(50);
-
-/// Runs the handovers of one pair of old and new kind (`succession`).
-pub struct Driver<'a> {
-    pub cluster: &'a Cluster,
-    pub succession: Succession<'a>,
-    /// Who is driving: the `migrate` command (`Migrator`), the `rollback` command, or the server's controller. The
-    /// controller forwards edits, copies status, and hands over an old object that has no database ID yet.
-    pub actor: Actor,
-    pub crds: &'a Crds,
-    /// The related objects, such as Usages and Secrets, as the caller listed them for this pair of kinds.
-    pub related: &'a RelatedObjects,
-    /// How long to wait for the provider.
-    pub provider_timeout: Duration,
-}
 
 /// The moves that `drive` made, and the step at which it stopped.
 pub struct DriverOutcome {

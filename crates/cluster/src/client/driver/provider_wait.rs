@@ -12,8 +12,9 @@ use linode_migrate_core::handover;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
+use super::Driver;
 use super::snapshot::Snapshot;
-use super::{ApiError, Driver, pauses_up_to};
+use crate::client::{ApiError, pauses_up_to};
 
 /// The shortest pause before we request another observation. Each observation is four calls to the cloud's API.
 const MIN_OBSERVE_PAUSE: Duration = Duration::from_secs(2);

@@ -5,7 +5,8 @@ use linode_migrate_core::base::{Object, ObjectKey};
 use linode_migrate_core::handover::{self, Actor, HandoverInput};
 use serde_json::Value;
 
-use super::{ApiError, Collection, Driver};
+use super::Driver;
+use crate::client::{ApiError, Collection};
 
 /// The objects of one handover, as they were read for one step.
 pub(super) struct Snapshot {
@@ -54,7 +55,7 @@ impl Driver<'_> {
         Ok(Some(Snapshot { old, successor, secrets, usages, objects_with_same_id }))
     }
 
-    pub(super) async fn read_successor(&self, name: &str) -> Result<Option<Value>, ApiError> {
+    pub(in crate::client) async fn read_successor(&self, name: &str) -> Result<Option<Value>, ApiError> {
         self.cluster.get(&Collection::of(self.succession.new), name).await
     }
 
