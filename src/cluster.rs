@@ -58,8 +58,8 @@ pub enum Command {
         /// delete the database
         #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
         remove_crds: Option<bool>,
-        /// Go on even if whatever applies an object (a manifest, Helm release or composite) still uses an old field or
-        /// kind, or lacks a setting
+        /// Go on even if a source (a manifest, Helm release or composite) still uses an old field or kind, or lacks a
+        /// setting that its live database has
         #[arg(long)]
         ignore_sources: bool,
         /// Like --ignore-sources, for one object. May be repeated
@@ -182,7 +182,8 @@ fn plan_from_backup(
     common: &CommonOptions,
     shows_diffs: bool,
 ) -> anyhow::Result<Exit> {
-    // The rules that a pack includes from the previous provider upgrade are for manifests, not for stored objects.
+    // A pack can include the rules of an earlier provider upgrade, for outdated files in Git. A cluster has been
+    // through that upgrade, so its backup is planned without them, as the cluster itself would be.
     let pack = common.connection.pack.clone().load()?.without_previous_upgrade_rules();
     let new_crds = read_crds(crds)?;
     // Some fields are a one-item list in one provider release, and an object in another. Follow the new CRDs.

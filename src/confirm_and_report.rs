@@ -6,7 +6,7 @@ use std::io::{self, IsTerminal};
 use anstream::{eprint, eprintln};
 use linode_migrate_cluster::migrator::{ClusterAddress, Layout, Migrator, Report};
 use linode_migrate_core::base::one_line;
-use linode_migrate_files::report::count;
+use linode_migrate_files::report::pluralize;
 
 use crate::Exit;
 use crate::output::{ReportFormat, print, print_styled, terminal_width};
@@ -59,7 +59,7 @@ impl Purpose {
         let cluster = one_line(address.context.as_deref().or(address.server.as_deref()).unwrap_or_default());
         let prompt = match question {
             Question::Migrate => {
-                let databases = count(migrator.count_pending_handovers().await?, "database");
+                let databases = pluralize(migrator.count_pending_handovers().await?, "database");
                 format!("Convert the stored objects, and move {databases} to the new kinds, on {cluster}?")
             }
             Question::Recover => format!("Keep the databases whose objects are being deleted on {cluster}?"),

@@ -8,7 +8,7 @@ use anyhow::ensure;
 use clap::{Args, Subcommand, ValueEnum};
 use linode_migrate_core::documents::Context;
 use linode_migrate_core::rules::Stage;
-use linode_migrate_files::report::{Format, Report, count};
+use linode_migrate_files::report::{Format, Report, pluralize};
 use linode_migrate_files::{
     ExaminedInputs, Goal, examine_inputs, read_crds, to_patch, to_yaml_stream, write_in_place,
 };
@@ -68,7 +68,7 @@ pub struct ConversionOptions {
 enum Only {
     /// The changes that both providers accept. Apply them before the upgrade
     Fields,
-    /// The rest: new kinds, and maps that become lists. Apply them after `migrate`
+    /// All other changes, such as new kinds and maps that become lists. Apply them after `migrate`
     Kinds,
 }
 
@@ -118,7 +118,7 @@ fn convert_in_place(options: ConversionOptions) -> anyhow::Result<Exit> {
     let written_count = write_in_place(&mut examined_inputs);
     let report = Report::from(examined_inputs);
     let exit = print_findings(&report);
-    eprintln!("Rewrote {}.", count(written_count, "file"));
+    eprintln!("Rewrote {}.", pluralize(written_count, "file"));
     if written_count > 0 && exit == Exit::Done && report.is_all_fixable() {
         eprintln!("Every edit above is made, and nothing is left to do by hand.");
     }

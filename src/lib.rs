@@ -77,7 +77,7 @@ enum Command {
         after_help = "Exits 0 without a difference, 1 with one, or 2 when a source or the cluster cannot be read."
     )]
     Diff(diff::Diff),
-    /// Compare two releases of a provider, and write and prove rule packs
+    /// Compare two releases of a provider, and write and verify rule packs
     #[command(subcommand)]
     Rules(rules::Command),
     /// Run the webhooks and the controller. The chart does this

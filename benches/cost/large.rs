@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use harness::{RunningChart, Side, crds, estate, in_parallel};
+use harness::{Side, crds, estate, in_parallel};
 use serde_json::json;
 
-use crate::load::{cluster_on, run_tool};
+use crate::load::{cluster_on, install_without_pod, run_tool};
 use crate::table::Table;
 
 const CONTENT_BYTES: usize = 200_000;
@@ -16,7 +16,7 @@ const PATIENCE: Duration = Duration::from_mins(2);
 
 pub fn run(table: &mut Table) {
     let cluster = cluster_on(Side::Before);
-    let release = RunningChart::without_relay(&cluster);
+    let release = install_without_pod(&cluster);
     release.roll_out();
     let mut stored = 0;
     for count in [200, 2000] {

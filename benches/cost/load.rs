@@ -17,9 +17,15 @@ pub fn cluster_on(side: Side) -> Arc<ControlPlane> {
     cluster
 }
 
+/// The chart with one replica, which will listen on the ClusterIP itself, so that no relay adds to the times.
+pub fn install_without_pod(cluster: &Arc<ControlPlane>) -> RunningChart {
+    harness::helm_install(cluster, harness::CHART, "--set replicas=1,port=9443");
+    RunningChart::attach(cluster, harness::service::Service::direct)
+}
+
 /// The chart with one replica, once it has bridged the CRDs.
 pub fn install(cluster: &Arc<ControlPlane>) -> RunningChart {
-    let release = RunningChart::without_relay(cluster);
+    let release = install_without_pod(cluster);
     release.roll_out();
     let is_bridged = |crd: &Value| crd.to_string().contains("linode-migrate/bridge");
     cluster.api.until("CustomResourceDefinition", &crds::name("MySQLv2"), "is bridged", is_bridged);

@@ -1,9 +1,9 @@
 //! `migrate` on stored objects, against as many plain patches on a twin cluster without webhooks.
 
-use harness::{RunningChart, Side, crds, estate};
+use harness::{Side, crds, estate};
 
 use crate::gauges::{api_server_cpu_seconds, pod_cpu_seconds, seconds};
-use crate::load::{Usage, cluster_on, plain_patches, run_tool, settle, store};
+use crate::load::{Usage, cluster_on, install_without_pod, plain_patches, run_tool, settle, store};
 use crate::table::Table;
 
 const ROUNDS: usize = 3;
@@ -26,7 +26,7 @@ fn round(count: usize) -> Round {
     for side in [&plain, &cluster] {
         store(&side.api, &estate::manifest("site"), count);
     }
-    let release = RunningChart::without_relay(&cluster);
+    let release = install_without_pod(&cluster);
     release.hold_lease(3600);
     release.roll_out();
     crds::install(&cluster, Side::After);

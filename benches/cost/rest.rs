@@ -63,8 +63,11 @@ fn install_large_pack(cluster: &Arc<ControlPlane>) -> RunningChart {
     .unwrap();
     std::fs::write(&value, cluster.tool(&format!("rules chart --pack {}", pack.display())).succeeds().stdout)
         .unwrap();
-    let release =
-        RunningChart::without_pods(cluster, &format!("--set replicas=1 --set-file pack={}", value.display()));
+    let release = RunningChart::install_without_pods(
+        cluster,
+        harness::CHART,
+        &format!("--set replicas=1 --set-file pack={}", value.display()),
+    );
     release.start_pod();
     release
 }

@@ -123,7 +123,7 @@ fn install_upgrade_and_uninstall_with_least_privilege() {
         let as_job = format!("--as system:serviceaccount:{NAMESPACE}:linode-migrate-migrator");
         cluster.kubectl(&format!("auth can-i patch secret/orders -n default {as_job}")).succeeds();
         cluster.kubectl(&format!("auth can-i get secret/other -n kube-system {as_job}")).exits(1);
-        scene.release.run_job_again().succeeds().says("1 forwarding");
+        scene.release.run_existing_job().succeeds().says("1 forwarding");
         // Kubernetes 1.30 refuses the first condition, and later ones demand it.
         let is_oldest =
             api.send("GET", "/version", None).unwrap()["minor"].as_str().unwrap().starts_with("30");
@@ -236,7 +236,7 @@ fn own_certificate(scene: &Scene) {
         .succeeds();
     until("the damage is logged", || scene.release.logs().contains("has no usable tls.crt and tls.key"));
     scene.release.await_webhook();
-    let pod = scene.release.spawn_pod();
+    let pod = scene.release.spawn_unready_pod();
     until("the new Pod has tried", || pod.process.log().contains("has no usable"));
     assert!(
         pod.get("/readyz").starts_with("HTTP/1.1 503") && pod.get("/healthz").starts_with("HTTP/1.1 200")

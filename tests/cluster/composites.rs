@@ -214,7 +214,7 @@ impl Tenants {
             cluster.apply("", &new_composition(cluster, name)).succeeds();
         }
         self.composites.await_failure("legacy", "cannot change the kind");
-        release.run_job_again().succeeds();
+        release.run_existing_job().succeeds();
         for (name, object) in &self.objects {
             let alias =
                 cluster.api.until("MySQL", object, "is released", |it| handover_phase(it) == "released");

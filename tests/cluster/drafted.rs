@@ -48,7 +48,7 @@ fn a_draft_runs_the_whole_window_and_back() {
 
     step("The upgrade converts what is stored, and holds what needs a choice");
     crds::create_or_replace(&cluster, &documents(FLEET_NEW));
-    let said = release.run_job_again().exits(1);
+    let said = release.run_existing_job().exits(1);
     assert!(
         !(said.stdout + &said.stderr + &release.logs() + &get("old")["metadata"].to_string())
             .contains("sesame")
@@ -109,8 +109,11 @@ fn the_api_server_takes_the_chart_for_a_thousand_kinds() {
     let pack = json!({"formatVersion": 1, "name": "large", "kinds": kinds.collect::<Value>(), "rules": rules.collect::<Value>()});
     folder.write("pack.json", &pack);
     let value = folder.write("chart.json", &folder.run("rules chart --pack pack.json").succeeds().stdout);
-    let _release =
-        RunningChart::without_pods(&cluster, &format!("--set-file pack={value} --set migrator.enabled=true"));
+    let _release = RunningChart::install_without_pods(
+        &cluster,
+        harness::CHART,
+        &format!("--set-file pack={value} --set migrator.enabled=true"),
+    );
     for kind in ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"] {
         let webhooks = cluster.api.get(kind, "linode-migrate")["webhooks"].to_string();
         assert!(webhooks.contains("\"k999s\"") && webhooks.len() < 256 << 10, "{} bytes", webhooks.len());
@@ -139,7 +142,7 @@ fn an_early_release_goes_through_the_earlier_pack() {
     let (release, _) = install(&cluster, &folder, &pack, "");
     until("the bridge is live", || cluster.tool("status").stdout.contains("ready"));
     crds::create_or_replace(&cluster, [later]);
-    release.run_job_again().succeeds();
+    release.run_existing_job().succeeds();
     let spec = &cluster.api.get("Domain", "seen")["spec"];
     assert_eq!([&spec["managementPolicies"], &spec["managementPolicy"]], [&json!(["Observe"]), &Value::Null]);
 

@@ -16,7 +16,11 @@ fn scene() -> (Scene, Proxy) {
     crds::install(&cluster, Side::Before);
     crds::create_or_replace(&cluster, [&crds::schemaless("Usage")]);
     let provider = Provider::start(&cluster.api, Side::Before);
-    let release = RunningChart::without_pods(&cluster, "--set replicas=1,migrator.enabled=true");
+    let release = RunningChart::install_without_pods(
+        &cluster,
+        harness::CHART,
+        "--set replicas=1,migrator.enabled=true",
+    );
     release.hold_lease(3600);
     release.roll_out();
     let proxy = Proxy::start(&cluster);

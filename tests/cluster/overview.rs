@@ -50,7 +50,7 @@ fn a_reader_sees_the_job_and_each_database_and_a_deferred_one_holds_only_the_end
         &json!({"status": {"startTime": "2026-01-01T00:00:00Z", "conditions": conditions}}),
     );
     read("status").says("has failed").says("kubectl logs job/").says("  linode-migrate migrate");
-    scene.release.run_job_again().succeeds();
+    scene.release.run_existing_job().succeeds();
 
     let id = annotation(&orders, "crossplane.io/external-name");
     let rows = read("status --databases --format json").succeeds().json()["clusters"][0]["databases"].take();

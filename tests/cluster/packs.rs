@@ -16,7 +16,7 @@ pub fn install(
     let path = folder.write("pack.yaml", pack);
     let value = folder.write("chart.json", &folder.run("rules chart --pack pack.yaml").succeeds().stdout);
     let values = format!("--set-file pack={value} --set migrator.enabled=true {values}");
-    let release = RunningChart::without_pods(cluster, &values);
+    let release = RunningChart::install_without_pods(cluster, harness::CHART, &values);
     release.start_pod();
     (release, path)
 }
@@ -40,7 +40,7 @@ fn an_invented_provider_is_upgraded_with_the_reference_pages_pack() {
 
     step("The upgrade converts what is stored, and what is applied");
     crds::create_or_replace(&cluster, [&yaml(ACME_NEW)]);
-    release.run_job_again().succeeds();
+    release.run_existing_job().succeeds();
     assert_eq!(stored()["spec"]["forProvider"], yaml(CONVERTED_QUEUE));
     let another = QUEUE.replace("jobs", "mail");
     cluster.apply("", &another).denied("Replace `rack: south-1` with `site: south-2`");

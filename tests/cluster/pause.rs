@@ -15,7 +15,7 @@ fn the_sweep_shows_its_progress_and_needs_one_review_for_each_object() {
         api.create(&mysql_v2_with_window(&format!("copy-{copy}"), MAP_WINDOW));
         api.patch("MySQLv2", &format!("copy-{copy}/status"), &status);
     });
-    let release = RunningChart::without_pods(&cluster, "--set replicas=1");
+    let release = RunningChart::install_without_pods(&cluster, harness::CHART, "--set replicas=1");
     release.hold_lease(3600);
     release.roll_out();
     let undecodable = || cluster.tool("status --format json").json()["clusters"][0]["undecodable"].take();

@@ -24,7 +24,11 @@ fn migrate_pages_its_lists_keeps_its_pace_and_waits_when_told_to() {
     for number in 0..OBJECTS {
         cluster.api.create(&merged(estate::manifest("site"), &format!("metadata: {{name: site-{number}}}")));
     }
-    let release = RunningChart::without_pods(&cluster, "--set replicas=1,migrator.enabled=true");
+    let release = RunningChart::install_without_pods(
+        &cluster,
+        harness::CHART,
+        "--set replicas=1,migrator.enabled=true",
+    );
     release.hold_lease(3600);
     release.roll_out();
     crds::install(&cluster, Side::After);

@@ -129,8 +129,11 @@ fn take_over(release: &str) -> Scene {
     provider.cloud().database_with_label("carts")["updates"] = yaml(LIST_WINDOW);
     provider.restart(Side::After);
 
-    let release =
-        RunningChart::of_chart(&cluster, &format!("{folder}/linode-migrate-0.1.0.tgz"), "--set replicas=1");
+    let release = RunningChart::install_without_pods(
+        &cluster,
+        &format!("{folder}/linode-migrate-0.1.0.tgz"),
+        "--set replicas=1",
+    );
     cluster.tool("finish --pack stack-linode").exits(2).says("runs the pack provider-linode-v4");
     // With `--reuse-values`, which gives no default to a value that came later.
     release.upgrade("");

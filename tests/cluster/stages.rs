@@ -43,7 +43,7 @@ fn each_stage_has_its_screen_and_its_plan() {
     assert_stage(&cluster, "not-installed");
 
     let scene = Scene {
-        release: RunningChart::without_pods(&cluster, "--set replicas=1,drain=0s"),
+        release: RunningChart::install_without_pods(&cluster, harness::CHART, "--set replicas=1,drain=0s"),
         provider,
         cluster,
     };

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 fn a_stale_view_does_no_harm_and_a_failure_shows() {
     let cluster = ControlPlane::start();
     crds::install(&cluster, Side::Before);
-    let release = RunningChart::without_pods(&cluster, "");
+    let release = RunningChart::install_without_pods(&cluster, harness::CHART, "");
     *release.nat.lock().unwrap() = Some(Nat::start(&cluster));
     release.roll_out();
     let scene = Scene { release, provider: Provider::start(&cluster.api, Side::Before), cluster };

@@ -186,7 +186,7 @@ fn hand_over(scene: &Scene, original: &Snapshot) {
     };
     let before = (writes(), snapshot(api));
     assert!(!before.0.is_empty());
-    assert_decisions_are_reported(&scene.release.run_job_again().exits(1).json());
+    assert_decisions_are_reported(&scene.release.run_existing_job().exits(1).json());
     assert_eq!((writes(), snapshot(api)), before);
     cluster.tool("migrate --kind MySQL,PostgreSQL").exits(1).says("2 forwarding, 2 blocked");
 }

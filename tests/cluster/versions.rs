@@ -72,11 +72,11 @@ fn two_versions_are_served_and_storage_is_rewritten() {
     step("Storage is rewritten, and the old version is let go only when every object converts");
     let stored_versions =
         |kind| api.get("CustomResourceDefinition", &crds::name(kind))["status"]["storedVersions"].take();
-    release.run_job_again().exits(1).says("error[monthly-window]").says("1 converted");
+    release.run_existing_job().exits(1).says("error[monthly-window]").says("1 converted");
     assert_eq!(KINDS.map(stored_versions), [json!([OLD, NEW]), json!([OLD, NEW]), json!([NEW])]);
     assert_eq!(api.get("PostgreSQLv2", "monthly")["spec"], monthly["spec"]);
     cluster.kubectl("annotate postgresqlv2 monthly linode-migrate/accept=monthly-window").succeeds();
-    release.run_job_again().succeeds();
+    release.run_existing_job().succeeds();
     assert_eq!(stored_versions("PostgreSQLv2"), json!([NEW]));
 
     cluster.tool(&format!("finish --pack {pack}")).exits(1).says("still calls the conversion webhook");

@@ -210,3 +210,14 @@ fn an_inline_template_of_a_composition_gets_its_helpers_and_is_not_called_proved
     let expected = pipe(&["convert"], &rendered(&chart(&old, VALUES, &[]))).exits(0).stdout;
     assert_eq!(sorted_objects(&rendered(&chart(template, VALUES, &[]))), sorted_objects(&expected));
 }
+
+#[test]
+fn a_reference_inside_a_deleted_field_goes_with_it() {
+    let head = "apiVersion: database.linode.upbound.io/v1alpha1\nkind: MySQL\nmetadata:\n  name: {{ .Release.Name }}\n\
+                spec:\n  forProvider:\n    region: us-sea\n";
+    let field = "    replicationType:\n      of:\n        apiVersion: database.linode.upbound.io/v1alpha1\n        \
+                 kind: MySQL\n        name: {{ .Release.Name }}\n";
+    let repo = Repo::with(&[("Chart.yaml", CHART), ("templates/db.yaml", &format!("{head}{field}"))]);
+    repo.run(&["convert", "--write", "."]).exits(0);
+    assert_eq!(repo.read("templates/db.yaml"), head.replace("MySQL", "MySQLv2"));
+}

@@ -60,22 +60,22 @@ impl Disk for Repository<'_, '_> {
         self.text(file).map(|text| text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&text).to_owned())
     }
 
-    fn root_of(&self, file: &Path) -> PathBuf {
+    fn repository_root(&self, file: &Path) -> PathBuf {
         self.inputs.repository_root_around(file).unwrap_or_else(|| file.parent().unwrap_or(file).to_owned())
     }
 
-    fn is_input(&self, file: &Path) -> bool {
+    fn may_edit(&self, file: &Path) -> bool {
         self.inputs.input_file_of(file).is_some()
     }
 
     fn name(&self, file: &Path) -> String {
         match self.inputs.input_file_of(file) {
             Some(input_file) => input_file.name(),
-            None => file.strip_prefix(self.root_of(file)).unwrap_or(file).display().to_string(),
+            None => file.strip_prefix(self.repository_root(file)).unwrap_or(file).display().to_string(),
         }
     }
 
-    fn draft(&self, parsed: &ParsedYaml) -> Draft {
+    fn convert_alone(&self, parsed: &ParsedYaml) -> Draft {
         examine::convert_documents(self.context, parsed)
     }
 }

@@ -111,7 +111,7 @@ fn restore(stage: Stage, command: Option<&str>) {
     let release = (stage != Stage::Finished).then(|| {
         api.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}));
         put_back(&cluster, Tool::Velero, &backup.chart);
-        let release = RunningChart::installed(&cluster);
+        let release = RunningChart::attach(&cluster, harness::service::Service::relayed);
         release.roll_out();
         release.leader_index();
         release

@@ -80,13 +80,13 @@ fn the_job_gives_its_rights_up(scene: &Scene) {
             .exits(1)
             .says("only who owns a connection Secret");
     }
-    scene.release.run_job_again().succeeds().says("1 forwarding");
+    scene.release.run_existing_job().succeeds().says("1 forwarding");
     until("its rights are gone", || !["get secrets", "patch secrets"].into_iter().any(may));
-    scene.release.run_job_again().succeeds().says("1 forwarding");
+    scene.release.run_existing_job().succeeds().says("1 forwarding");
 
     step("Another run gets them back");
     scene.release.upgrade("--set migrator.runId=again");
     until("it has them", || may("get secrets"));
-    scene.release.run_job_again().succeeds();
+    scene.release.run_existing_job().succeeds();
     assert_eq!(scene.provider.take_ledger(), NO_WRITES);
 }

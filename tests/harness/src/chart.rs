@@ -1,6 +1,6 @@
 //! Installs our Helm chart in a test cluster, with real Helm. That cluster has no kubelet, so `RunningChart` runs each Pod
 //! as a local process, with the arguments, the environment and the ServiceAccount of the chart's Deployment or Job.
-//! Each Pod listens on a loopback address of its own, and a relay on the Service's address plays kube-proxy.
+//! Each Pod listens on a loopback address of its own, and a TCP relay on the Service's ClusterIP plays kube-proxy.
 
 use std::io::{Read, Write};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream};
@@ -64,48 +64,31 @@ pub struct RunningChart {
     cluster: Arc<ControlPlane>,
 }
 
+/// Runs `helm install` into a new namespace that enforces restricted Pod Security.
+pub fn helm_install(cluster: &ControlPlane, chart_path: &str, helm_args: &str) {
+    let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+    let metadata = json!({"name": NAMESPACE, "labels": labels});
+    cluster.api.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}));
+    cluster.helm(&format!("install {NAME} {chart_path} -n {NAMESPACE} {helm_args}")).succeeds();
+}
+
 impl RunningChart {
-    /// Installs into a namespace that enforces restricted Pod Security. `values` are further Helm arguments.
-    pub fn install(cluster: &Arc<ControlPlane>, values: &str) -> Self {
-        let release = Self::without_pods(cluster, values);
-        release.roll_out();
-        release
+    /// Installs our chart, starts its Pods, and waits until the webhook answers.
+    pub fn install(cluster: &Arc<ControlPlane>, helm_args: &str) -> Self {
+        let chart = Self::install_without_pods(cluster, CHART, helm_args);
+        chart.roll_out();
+        chart
     }
 
-    pub fn without_pods(cluster: &Arc<ControlPlane>, values: &str) -> Self {
-        Self::of_chart(cluster, CHART, values)
+    /// Installs the chart at `chart_path`, and leaves it to the test to call `roll_out`.
+    pub fn install_without_pods(cluster: &Arc<ControlPlane>, chart_path: &str, helm_args: &str) -> Self {
+        helm_install(cluster, chart_path, helm_args);
+        Self::attach(cluster, Service::relayed)
     }
 
-    /// Installs another chart, such as an earlier release's, and starts no Pod. `upgrade` then moves to ours.
-    pub fn of_chart(cluster: &Arc<ControlPlane>, chart: &str, values: &str) -> Self {
-        Self::install_chart(cluster, chart, values, Service::relayed)
-    }
-
-    /// Installs one replica, which will listen on the Service's own address, and starts no Pod.
-    #[allow(dead_code, reason = "the benchmarks use it")]
-    pub fn without_relay(cluster: &Arc<ControlPlane>) -> Self {
-        Self::install_chart(cluster, CHART, "--set replicas=1,port=9443", Service::direct)
-    }
-
-    fn install_chart(
-        cluster: &Arc<ControlPlane>,
-        chart: &str,
-        values: &str,
-        start_service: fn(SocketAddr) -> Service,
-    ) -> Self {
-        let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
-        let metadata = json!({"name": NAMESPACE, "labels": labels});
-        cluster.api.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}));
-        cluster.helm(&format!("install {NAME} {chart} -n {NAMESPACE} {values}")).succeeds();
-        Self::with_service(cluster, start_service)
-    }
-
-    /// Takes over a release that the test has installed by other means, and starts no Pod.
-    pub fn installed(cluster: &Arc<ControlPlane>) -> Self {
-        Self::with_service(cluster, Service::relayed)
-    }
-
-    fn with_service(cluster: &Arc<ControlPlane>, start_service: fn(SocketAddr) -> Service) -> Self {
+    /// Plays the kubelet for a chart that is installed already. Starts no Pod yet. `start_service` gets the Service's
+    /// ClusterIP and port. Tests pass `Service::relayed`, and benchmarks pass `Service::direct`, which has no relay.
+    pub fn attach(cluster: &Arc<ControlPlane>, start_service: fn(SocketAddr) -> Service) -> Self {
         let spec = &cluster.api.get("Service", NAME)["spec"];
         let address = format!("{}:{}", spec["clusterIP"].as_str().unwrap(), spec["ports"][0]["port"]);
         let service = start_service(address.parse().unwrap());
@@ -120,9 +103,9 @@ impl RunningChart {
         }
     }
 
-    pub fn upgrade(&self, values: &str) {
+    pub fn upgrade(&self, helm_args: &str) {
         self.cluster
-            .helm(&format!("upgrade {NAME} {CHART} -n {NAMESPACE} --reuse-values {values}"))
+            .helm(&format!("upgrade {NAME} {CHART} -n {NAMESPACE} --reuse-values {helm_args}"))
             .succeeds();
         self.roll_out();
     }
@@ -136,14 +119,15 @@ impl RunningChart {
         self.kill_all();
     }
 
-    /// Makes the running Pods match the Deployment, and waits until the webhook has taken effect.
+    /// Starts the Deployment's missing Pods, replaces those with an old template, and waits until the webhook answers.
     pub fn roll_out(&self) {
         let spec = &self.cluster.api.get("Deployment", NAME)["spec"];
         let old_template = std::mem::replace(&mut *self.template.lock().unwrap(), spec["template"].clone());
         let pod_count = || self.pods.lock().unwrap().len();
         let outdated_count = if old_template == spec["template"] { 0 } else { pod_count() };
         // As in a rolling update, the new Pods start before the outdated ones stop.
-        while json!(pod_count() - outdated_count) != spec["replicas"] {
+        let replicas: usize = serde_json::from_value(spec["replicas"].clone()).unwrap();
+        while pod_count() - outdated_count < replicas {
             self.start_pod();
         }
         // `start_pod` appends, so the outdated Pods are the first in the list.
@@ -166,14 +150,15 @@ impl RunningChart {
         until("the webhook answers", || {
             api.send("APPLY", &path, Some(crd)).is_err_and(|error| error.contains("probe reached"))
         });
-        // Mutation refuses the probe before validation sees it, so for validation wait for the CA bundle instead.
+        // The validating webhook never sees that request, as the mutating one has refused it. Wait for its CA bundle.
         let has_ca_bundle =
             |configuration: &Value| configuration["webhooks"][0]["clientConfig"]["caBundle"].is_string();
         api.until("ValidatingWebhookConfiguration", NAME, "has a CA bundle", has_ca_bundle);
     }
 
+    /// Starts a Pod, waits until it is ready, and adds it to the Service's endpoints.
     pub fn start_pod(&self) {
-        let mut pod = self.spawn_pod();
+        let mut pod = self.spawn_unready_pod();
         until("a Pod is ready", || {
             pod.process.assert_running();
             pod.get("/readyz").starts_with("HTTP/1.1 200")
@@ -183,10 +168,12 @@ impl RunningChart {
     }
 
     /// Starts a Pod's process, and neither waits for it nor adds it to the Service.
-    pub fn spawn_pod(&self) -> Pod {
+    pub fn spawn_unready_pod(&self) -> Pod {
         let template = &self.cluster.api.get("Deployment", NAME)["spec"]["template"];
         let number = self.next_pod_number.fetch_add(1, Ordering::Relaxed);
-        let address = self.service.pod_address().unwrap_or(self.cluster.address(Role::Pod(number)).into());
+        let own_address = self.cluster.address(Role::Pod(number)).into();
+        // A Service without a relay needs its one Pod to listen on the ClusterIP itself.
+        let address = self.service.pod_address().unwrap_or(own_address);
         let container_port = |index: usize| {
             let port = &template["spec"]["containers"][0]["ports"][index]["containerPort"];
             SocketAddr::new(address, serde_json::from_value(port.clone()).unwrap())
@@ -232,7 +219,7 @@ impl RunningChart {
             serde_json::from_value(configuration["webhooks"][0]["clientConfig"]["caBundle"].take()).unwrap();
         let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_slice(&bundle).unwrap()).unwrap();
-        #[expect(deprecated, reason = "ring is the provider that the server uses")]
+        #[expect(deprecated, reason = "rustls deprecates its ring backend, which the server is built with")]
         let builder = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
         Arc::new(
             builder
@@ -252,13 +239,14 @@ impl RunningChart {
         self.pods.lock().unwrap().iter().map(|pod| pod.process.log()).collect()
     }
 
-    /// Turns on the chart's migrator Job with these further values, and runs its Pod to the end.
-    pub fn run_job(&self, values: &str) -> Output {
-        self.upgrade(&format!("--set migrator.enabled=true {values}"));
-        self.run_job_again()
+    /// Turns on the chart's migrator Job with these further Helm arguments, and runs its Pod to the end.
+    pub fn run_job(&self, helm_args: &str) -> Output {
+        self.upgrade(&format!("--set migrator.enabled=true {helm_args}"));
+        self.run_existing_job()
     }
 
-    pub fn run_job_again(&self) -> Output {
+    /// Runs a Pod of the one Job that exists, to its end.
+    pub fn run_existing_job(&self) -> Output {
         let mut jobs = self.cluster.api.list("Job");
         jobs.retain(|job| job["metadata"]["deletionTimestamp"].is_null());
         let [job] = &jobs[..] else { panic!("{jobs:?}") };
@@ -282,11 +270,13 @@ impl RunningChart {
         if let Some(nat) = &*self.nat.lock().unwrap() {
             nat.reroute(&kubeconfig);
         }
-        let mut command = self.cluster.command(binary());
-        command.env("KUBECONFIG", &kubeconfig);
-        if let Some(runtime) = &*self.runtime.lock().unwrap() {
-            command = runtime(pod_spec, &kubeconfig);
-        }
+        let mut command = if let Some(runtime) = &*self.runtime.lock().unwrap() {
+            runtime(pod_spec, &kubeconfig)
+        } else {
+            let mut our_binary = self.cluster.command(binary());
+            our_binary.env("KUBECONFIG", &kubeconfig);
+            our_binary
+        };
         add_env_and_args(&mut command, &pod_spec["containers"][0], address);
         command
     }

@@ -30,7 +30,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 pub use self::api::{Api, RUNTIME, url};
-pub use self::chart::{CHART, NAMESPACE, RunningChart, SERVICE_HOST};
+pub use self::chart::{CHART, NAMESPACE, RunningChart, SERVICE_HOST, helm_install};
 pub use self::control_plane::{ControlPlane, Role, program};
 pub use self::crds::Side;
 pub use self::process::{Output, Process};

@@ -8,7 +8,8 @@ use serde_json::Value;
 
 const LINES_SHOWN: usize = 150;
 
-/// `GOGC`, the one variable that children take from our environment. Tests raise it to make the Go programs faster.
+/// `GOGC`, which tunes the garbage collector of Kubernetes' programs and Helm. Callers clear a child's environment, and
+/// this variable is put back. Tests raise it to make the Go programs faster.
 pub fn gogc_variable() -> Option<(&'static str, String)> {
     Some(("GOGC", std::env::var("GOGC").ok()?))
 }
@@ -87,7 +88,7 @@ impl From<std::process::Output> for Output {
 }
 
 impl Output {
-    /// Prints it, leaving out JSON and log lines.
+    /// Prints the first `LINES_SHOWN` lines of both streams, without INFO log lines and without a JSON report.
     pub fn printed(self) -> Self {
         let stdout = if self.stdout.starts_with('{') { "(JSON)" } else { &self.stdout };
         let lines = self.stderr.lines().filter(|line| !line.contains(" INFO ")).chain(stdout.lines());

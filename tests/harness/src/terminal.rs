@@ -69,7 +69,9 @@ impl Terminal {
             self.release = None;
             return;
         };
-        let release = self.release.get_or_insert_with(|| RunningChart::installed(&self.cluster));
+        let release = self
+            .release
+            .get_or_insert_with(|| RunningChart::attach(&self.cluster, crate::service::Service::relayed));
         if deployment["status"]["observedGeneration"] != deployment["metadata"]["generation"] {
             release.roll_out();
             create_ready_replica_set(api, &deployment);

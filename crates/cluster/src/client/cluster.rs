@@ -39,7 +39,7 @@ const RETRY_DENIALS_FOR: Duration = Duration::from_secs(20);
 /// here and in the webhook that reviews the write.
 pub(super) const WORK_BYTES: u32 = 1536 * 1024;
 /// The `max_bytes` that truncates no response.
-pub(super) const WHOLE_BODY: u64 = u64::MAX;
+pub(super) const NO_SIZE_LIMIT: u64 = u64::MAX;
 
 /// The limits on requests to the API server.
 #[derive(Clone, Copy, Debug)]
@@ -143,7 +143,7 @@ impl Cluster {
 
     /// Sends the request without our retries. The kube client still retries 429 and 503 responses, within the timeout.
     pub(super) async fn send_paced(&self, request: http::Request<Vec<u8>>) -> Result<Value, ApiError> {
-        parse(&self.send_paced_raw(request, WHOLE_BODY).await?)
+        parse(&self.send_paced_raw(request, NO_SIZE_LIMIT).await?)
     }
 
     /// Waits for the limits on concurrency and rate, and sends the request. Returns the body, truncated to `max_bytes`.
@@ -165,7 +165,7 @@ impl Cluster {
         request: http::Request<Vec<u8>>,
         time_limit: Duration,
     ) -> Result<Value, ApiError> {
-        parse(&self.send_unpaced_raw(request, time_limit, WHOLE_BODY).await?)
+        parse(&self.send_unpaced_raw(request, time_limit, NO_SIZE_LIMIT).await?)
     }
 
     async fn send_unpaced_raw(
@@ -181,7 +181,7 @@ impl Cluster {
     /// `Unavailable`, its connection may be dead. It is then also sent on a new connection, and the first result is
     /// used.
     pub(super) async fn send_urgent(&self, request: http::Request<Vec<u8>>) -> Result<Value, ApiError> {
-        let mut first_attempt = pin!(round_trip(self.client(), request.clone(), WHOLE_BODY));
+        let mut first_attempt = pin!(round_trip(self.client(), request.clone(), NO_SIZE_LIMIT));
         // An answer in time is returned. After a broken connection or a timeout, go on to the second attempt.
         let first_is_pending = match timeout(RESEND_URGENT_AFTER, &mut first_attempt).await {
             Ok(Err(ApiError::Unavailable(_))) => false,
@@ -191,7 +191,7 @@ impl Cluster {
         let new_client = self.login.connect().map_err(|error| ApiError::Unavailable(format!("{error:#}")))?;
         let answer = tokio::select! {
             answer = first_attempt, if first_is_pending => answer,
-            answer = round_trip(new_client.clone(), request, WHOLE_BODY) => {
+            answer = round_trip(new_client.clone(), request, NO_SIZE_LIMIT) => {
                 // The old connection has failed or is slower, so later requests use the new one.
                 self.connection.send_replace(Connection::new(new_client));
                 answer

@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 use super::{ApiError, Cluster, Collection};
 
 impl Cluster {
-    /// Records an Event for the main moves of a handover, and none for the others.
-    pub(super) async fn record_step_event(&self, object: &Value, made_move: &Move) {
+    /// Records an Event for a move (one write of a handover), if it is one of those that an operator would look for.
+    pub(super) async fn record_move_event(&self, object: &Value, made_move: &Move) {
         if matches!(
             made_move,
             Move::PauseOldObject
@@ -62,8 +62,8 @@ impl Cluster {
     /// The suffix of the `Undone` Event's name. It hashes everything that a user can change to make the handover
     /// succeed, so the Event is no longer found after such a change.
     fn undone_suffix(&self, old: &Value) -> String {
-        // Whether the user has accepted each of these findings for this object.
-        let accepted = [SPEC_DIFFERS.id, UNKNOWN_SETTING.id].map(|decision| self.pack.accepts(old, decision));
+        // Whether the user has chosen to go on despite each of these two errors, for this object.
+        let accepted = [SPEC_DIFFERS.id, UNKNOWN_SETTING.id].map(|id| self.pack.accepts(old, id));
         let inputs = json!([old["metadata"]["generation"], old.external_name(), accepted]).to_string();
         let hash = digest(&SHA256, inputs.as_bytes());
         let mut first_bytes = [0; 8];
@@ -102,7 +102,7 @@ impl Cluster {
             "count": 1,
         });
         let outcome = self.create_if_missing(event).await;
-        // The errors that are not logged are 409 (the Event exists by now), 404 and 410.
+        // Log only what an operator can act on. A conflict, for example, means that the Event exists by now.
         if let Err(error @ (ApiError::Refused { .. } | ApiError::Unavailable(_))) = outcome {
             tracing::warn!(%error, "cannot record an Event");
         }

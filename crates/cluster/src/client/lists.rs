@@ -6,7 +6,7 @@ use kube::api::ListParams;
 use linode_migrate_core::base::{Object, json_bytes, non_empty_text};
 use serde_json::Value;
 
-use super::cluster::{WHOLE_BODY, WORK_BYTES, parse};
+use super::cluster::{NO_SIZE_LIMIT, WORK_BYTES, parse};
 use super::{ApiError, Cluster, Collection};
 
 const FIRST_PAGE_OBJECTS: u32 = 10;
@@ -72,12 +72,12 @@ impl Cluster {
         collection: Collection,
         labels: Option<&str>,
     ) -> impl Stream<Item = Result<Value, ApiError>> + use<'a> {
-        self.list_starting_with(FIRST_PAGE_OBJECTS, collection, labels)
+        self.list_with_first_page_size(FIRST_PAGE_OBJECTS, collection, labels)
     }
 
     /// Any one object, if there is one.
     pub async fn first(&self, collection: Collection) -> Result<Option<Value>, ApiError> {
-        std::pin::pin!(self.list_starting_with(1, collection, None)).try_next().await
+        std::pin::pin!(self.list_with_first_page_size(1, collection, None)).try_next().await
     }
 
     /// Counts the objects with one request: a page of one object says how many follow it.
@@ -89,7 +89,7 @@ impl Cluster {
     }
 
     /// Like `list`, with `first_page_objects` objects in the first page.
-    pub(super) fn list_starting_with<'a>(
+    pub(super) fn list_with_first_page_size<'a>(
         &'a self,
         first_page_objects: u32,
         collection: Collection,
@@ -152,7 +152,7 @@ impl Cluster {
     /// Requests the page at `cursor`, with retries. None if the response was too large, and was discarded.
     async fn request_page(&self, cursor: &Cursor) -> Result<Option<Page>, ApiError> {
         // A page of one object cannot be made smaller.
-        let max_bytes = if cursor.limit() == 1 { WHOLE_BODY } else { MAX_PAGE_BYTES };
+        let max_bytes = if cursor.limit() == 1 { NO_SIZE_LIMIT } else { MAX_PAGE_BYTES };
         let requests = &cursor.collection.requests;
         let request = if cursor.metadata_only {
             requests.list_metadata(&cursor.params)?

@@ -89,7 +89,8 @@ impl Cluster {
     pub async fn probe(&self, kind: &Kind) -> Result<Probe, ApiError> {
         let mut probe = Probe::Untested;
         // The first object is nearly always enough, and objects can be large.
-        let mut objects = pin!(self.list_starting_with(1, Collection::of(kind), None).take(MAX_OBJECTS));
+        let mut objects =
+            pin!(self.list_with_first_page_size(1, Collection::of(kind), None).take(MAX_OBJECTS));
         while let Some(object) = objects.try_next().await? {
             let patch = patch_setting_old_fields(&self.pack, kind, &object);
             probe = self.send_probe(&self.collection_of(&object), &object, patch).await?;

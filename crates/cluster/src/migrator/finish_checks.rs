@@ -45,8 +45,8 @@ impl Migrator {
         self.check_for_deleted_owners(&mut report).await?;
         self.check_apps_that_reinstall_chart(&mut report).await?;
 
-        // `finish` cannot be undone, so a check that RBAC forbade blocks it. Only the checks of other tools' admission
-        // rules and of roles stay notes.
+        // `finish` cannot be undone, so a check that RBAC forbade blocks it. The checks of other tools' admission
+        // rules and of roles stay notes, and the probe's result is not used.
         report.turn_forbidden_checks_into_problems();
         note_unused_ignores(&mut report, &options.objects_with_ignored_source);
         report.map_entries(|entry| with_warnings_as_errors(entry, options));

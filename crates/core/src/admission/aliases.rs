@@ -22,7 +22,8 @@ use crate::findings::{Finding, Severity, Topic};
 use crate::handover::{Handover, Phase, inputs, replaces_whole_object};
 use crate::rules::{Pack, Succession};
 
-/// Admission cannot change an object's kind, so this converts nothing. It only denies, warns, and maintains the mark.
+/// Admission cannot change an object's kind, so this converts nothing. It denies, warns, and puts back our
+/// annotations, the pause and the ID.
 pub fn review(
     admission: &AdmissionContext<'_>,
     hook: Hook,

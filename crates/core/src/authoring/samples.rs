@@ -1,5 +1,8 @@
-//! Generates random objects from a CRD's old schema. `rules verify` converts them, to test a pack (a set of conversion
-//! rules). A field that a rule converts gets a value that the rule accepts, since random text would only make it fail.
+//! Generates random objects from a CRD's old schema. `rules verify` converts them with a pack (a set of conversion
+//! rules), and checks the results against the new schema.
+//!
+//! A sample has to be convertible, or it tests nothing. So three things are not left to chance: some fields are always
+//! set, some are never set, and a field that a rule converts gets a value that the rule accepts.
 
 use std::collections::{HashMap, HashSet};
 
@@ -21,7 +24,7 @@ pub struct Sampler<'a> {
     schema: &'a Value,
     /// The changes of each field, by its old path and by its new one.
     changes: HashMap<&'a FieldPath, Vec<FieldChange<'a>>>,
-    /// The rule that builds an object of another kind from this kind's fields, if there is one.
+    /// The kind's `rebuild` rule, if any. It builds an object of another kind from this kind's fields.
     rebuild: Option<&'a Rebuild>,
     always_set: Vec<FieldPath>,
     never_set: HashSet<FieldPath>,
@@ -35,6 +38,7 @@ impl<'a> Sampler<'a> {
                 changes.entry(path).or_default().push(change);
             }
         }
+        // A rule can name a field that this schema lacks. Such a field must not affect which others are set.
         let changes_in_schema: Vec<_> =
             pack.field_changes(kind).filter(|change| !schema_at(schema, change.old).is_null()).collect();
         let rebuild = pack.rebuild_of(kind).map(|(_, rebuild)| rebuild);
@@ -60,8 +64,8 @@ impl<'a> Sampler<'a> {
     }
 }
 
-/// The fields that move, because the new schema may require their destination. Also the field from which `rebuild`
-/// reads the live resource's ID.
+/// Always set a field that a rule moves: the new schema may require the field that it moves to. Also set the field from
+/// which `rebuild` reads the live resource's ID, since conversion stops without one.
 fn fields_to_always_set(changes: &[FieldChange<'_>], rebuild: Option<&Rebuild>) -> Vec<FieldPath> {
     let moved_fields =
         changes.iter().filter(|change| change.destination().is_some()).map(|change| change.old);
@@ -69,17 +73,16 @@ fn fields_to_always_set(changes: &[FieldChange<'_>], rebuild: Option<&Rebuild>) 
     moved_fields.chain(id_field).cloned().collect()
 }
 
-/// The spec fields that only a person can convert, and the destinations of moved fields.
+/// Never set a spec field that a person has to convert, nor the field that another one moves to.
 fn fields_to_never_set(changes: &[FieldChange<'_>]) -> HashSet<FieldPath> {
     let mut fields = HashSet::new();
     for change in changes {
-        let needs_a_person =
-            change.is_secret() || change.retype().is_some_and(|retype| retype.instead.is_some());
-        if needs_a_person && !change.old.in_status() {
+        if change.needs_manual_conversion() && !change.old.in_status() {
+            // For a rule on a list's entries, such as `tags[]`, leave out the whole list.
             fields.insert(change.old.without_trailing_each());
         }
-        // A random value there would conflict with the moved value. A rule with a lookup table is the exception:
-        // `value_for_change` gives its two fields values that agree.
+        // If `a` moves to `b`, a random `b` would contradict `a`. A rule with a lookup table is the exception, because
+        // `value_for_change` takes both values from one row of the table.
         if let Some(destination) = change.destination()
             && change.lookup().is_none()
         {
@@ -106,9 +109,10 @@ impl Generator<'_> {
             return listed.clone();
         }
         match Form::of(schema).unwrap_or(Form::Any) {
-            Form::List => (0..self.random.u8(1..=2))
-                .map(|_| self.generate_value(&schema["items"], &path.each()))
-                .collect(),
+            Form::List => {
+                let length = self.random.u8(1..=2);
+                (0..length).map(|_| self.generate_list_entry(schema, path)).collect()
+            }
             Form::Map => json!({"key": self.generate_value(&schema["additionalProperties"], &path.key("*"))}),
             Form::Any if schema["properties"].is_null() => "text".into(),
             Form::Object | Form::Any => self.generate_object(schema, path),
@@ -116,6 +120,11 @@ impl Generator<'_> {
             Form::Number | Form::Integer => self.random.u8(1..).into(),
             Form::Boolean => self.random.bool().into(),
         }
+    }
+
+    fn generate_list_entry(&mut self, list_schema: &Value, list_path: &FieldPath) -> Value {
+        let entry_path = list_path.each();
+        self.generate_value(&list_schema["items"], &entry_path)
     }
 
     fn generate_object(&mut self, schema: &Value, path: &FieldPath) -> Value {
@@ -139,9 +148,11 @@ impl Generator<'_> {
     /// A value that the field's rule can convert. None where any value of the schema will do.
     fn value_accepted_by_rule(&mut self, schema: &Value, path: &FieldPath) -> Option<Value> {
         let sampler = self.sampler;
+        // A rebuilt kind goes by that rule alone. Where the rule maps a field's values, pick one of those that it maps.
         if let Some(rebuild) = sampler.rebuild {
             let field = rebuild.fields.iter().find(|field| field.from.contains(path))?;
-            return self.random.choice(field.values.keys()).map(|value| json!(value));
+            let old_values = field.values.keys();
+            return self.random.choice(old_values).map(|value| json!(value));
         }
         let changes = sampler.changes.get(path)?;
         changes.iter().find_map(|change| self.value_for_change(*change, schema, path))
@@ -166,12 +177,15 @@ impl Generator<'_> {
         }
         match change.conversion {
             ValueConversion::Reshape(reshape) => Some(self.value_before_reshape(reshape)),
+            // A regex replacement. The pack gives an example of a text that it matches.
             ValueConversion::Rewrite(rewrite) => rewrite.example.clone().map(Value::from),
+            // A fixed list of old and new values.
             ValueConversion::Mapping(mapping) => {
                 self.random.choice(&mapping.pairs).map(|pair| pair.from.clone())
             }
+            // A change of JSON type. A list converts only if it has one entry, and a string only if it parses.
             ValueConversion::Retype(retype) => match (retype.from, retype.to) {
-                (Form::List, _) => Some(json!([self.generate_value(&schema["items"], &path.each())])),
+                (Form::List, _) => Some(json!([self.generate_list_entry(schema, path)])),
                 (Form::String, Form::Boolean) => Some(self.random.bool().to_string().into()),
                 (Form::String, Form::Number | Form::Integer) => Some(self.random.u8(..).to_string().into()),
                 _ => None,
@@ -203,15 +217,20 @@ impl Generator<'_> {
         }
     }
 
-    /// A valid value of one member: one of its words if it has any, and otherwise any text or a bound of its range.
+    /// A valid old value of one member.
     fn generate_member(&mut self, member: &Member) -> Value {
-        let word = self.random.choice(member.names.keys()).or_else(|| self.random.choice(&member.values));
-        match (word, member.value_type) {
-            (Some(word), _) => json!(word),
-            (None, MemberType::String) => "text".into(),
-            (None, MemberType::Number) => {
-                let random_bound = self.random.choice([member.min, member.max]).flatten();
-                random_bound.or(member.min).or(member.max).unwrap_or(1).into()
+        // `names` has the words that stand for numbers, such as `monday` for 1.
+        if let Some(name) = self.random.choice(member.names.keys()) {
+            return json!(name);
+        }
+        if let Some(allowed_string) = self.random.choice(&member.values) {
+            return json!(allowed_string);
+        }
+        match member.value_type {
+            MemberType::String => "text".into(),
+            MemberType::Number => {
+                let bounds: Vec<_> = [member.min, member.max].into_iter().flatten().collect();
+                self.random.choice(bounds).unwrap_or(1).into()
             }
         }
     }

@@ -160,7 +160,7 @@ fn is_left_to_user(pack: &Pack, kind: &Kind, path: &FieldPath, misfit: Misfit) -
                 is_missing && (require.default.is_none() || require.is_parameter)
             }
             // Only a person can convert this field, so the sampler omits it.
-            ValueConversion::Retype(retype) => is_missing && retype.instead.is_some(),
+            ValueConversion::Retype(retype) => is_missing && retype.manual_fix.is_some(),
             _ => change.only_asks_for_acceptance() && path.is_loosely_within(change.old),
         }
     })

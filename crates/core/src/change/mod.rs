@@ -174,6 +174,11 @@ impl<'a> FieldChange<'a> {
         matches!(self.conversion, ValueConversion::Secret(_))
     }
 
+    /// Whether a person has to write the new value: a Secret, or a type that the rule only reports.
+    pub fn needs_manual_conversion(&self) -> bool {
+        self.is_secret() || self.retype().is_some_and(|retype| retype.manual_fix.is_some())
+    }
+
     pub fn mapping(self) -> Option<&'a Mapping> {
         if let ValueConversion::Mapping(mapping) = self.conversion { Some(mapping) } else { None }
     }

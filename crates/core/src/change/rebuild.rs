@@ -52,7 +52,7 @@ pub struct Carried {
     pub values: IndexMap<String, Value>,
     /// The value if no `from` path is set.
     pub default: Option<Value>,
-    /// Whether it is an error if no `from` path is set and there is no `default`.
+    /// Whether it is an error if `from` lists paths, none of them is set, and there is no `default`.
     #[serde(default)]
     pub required: bool,
     /// The field is written only if the old object sets this path.

@@ -1,6 +1,6 @@
 //! Lists the parts of a document that conversion has already checked. Afterwards the scanner (`scan`) searches the
 //! file's raw text for old kinds and fields, and uses this list so that it does not report them a second time.
-//! It skips a part with `Coverage::Whole`. In one with `Coverage::Fields`, it skips field names, but not kind names.
+//! It skips a part with `Coverage::Whole`. In one with `Coverage::FieldNamesOnly`, it skips field names, but not kind names.
 //!
 //! For example, conversion checks a Usage's `spec.of`, so that is listed. An old kind in its `spec.reason` is left for
 //! the scanner to find. The traversal here mirrors that of `walk`. The pack is the set of conversion rules.
@@ -61,10 +61,14 @@ impl CheckedPaths {
     }
 }
 
-pub type Parts = Vec<(Location, Coverage)>;
+pub type Subtrees = Vec<(Location, Coverage)>;
 
-pub fn parts(context: &Context<'_>, document: &Value) -> Parts {
-    let mut parts = Parts::new();
+pub fn is_whole_document(subtrees: &Subtrees) -> bool {
+    subtrees[..] == [(Location::default(), Coverage::Whole)]
+}
+
+pub fn subtrees(context: &Context<'_>, document: &Value) -> Subtrees {
+    let mut parts = Subtrees::new();
     Walk { context, parts: &mut parts }.visit_document(document, &Location::default());
     parts
 }
@@ -72,7 +76,7 @@ pub fn parts(context: &Context<'_>, document: &Value) -> Parts {
 /// The `visit_*` methods descend through a document. The `mark_*` methods add places to `parts`.
 struct Walk<'w, 'a> {
     context: &'w Context<'a>,
-    parts: &'w mut Parts,
+    parts: &'w mut Subtrees,
 }
 
 impl Walk<'_, '_> {

@@ -1,8 +1,10 @@
-//! Converts the parsed documents of one YAML text in memory, and finds the byte range of each remark (a finding with
-//! its location) in that text. There are three steps:
-//! 1. `Draft::of` converts the documents, and undoes the changes that `linode-migrate/ignore` comments silence.
-//! 2. The scanner (`scan`) searches the raw text that conversion did not check, and adds its own remarks.
-//! 3. The caller writes the documents back as text. `edit_string` does steps 2 and 3 for YAML inside a string.
+//! Converts the parsed documents of one YAML text in memory, and collects the remarks: the messages for the user, each
+//! about one change or problem. There are three steps:
+//! 1. `Draft::of` converts the documents, and undoes the changes that `linode-migrate/ignore` comments turn off.
+//! 2. `remarks_with_ranges` finds where each remark is in the text. Conversion understands only some parts of a
+//!    document, so this step also searches the other parts for the names of old kinds and fields, as grep would.
+//! 3. The caller writes the documents back as text. For YAML that is embedded in a string, such as a ConfigMap's value,
+//!    `rewrite_embedded_yaml` does steps 2 and 3.
 
 use std::ops::Range;
 
@@ -20,14 +22,17 @@ use crate::syntax::{ParsedYaml, is_collection};
 pub struct Draft {
     pub documents: Vec<Value>,
     pub remarks: Vec<Vec<Remark>>,
-    /// The places that the Kustomize conversion has checked, by document index. The scanner skips them.
+    /// Further places that the text search skips, by document index. Empty unless the caller adds to it: the Kustomize
+    /// converter adds the patches that it has converted itself.
     pub checked_places: Vec<(usize, Location)>,
     /// The changes that an ignore comment turns off, by document index. Their objects are not converted.
     pub silenced_changes: Vec<(usize, Remark)>,
 }
 
+/// A remark, with the bytes to highlight for it.
 pub struct PlacedRemark {
     pub remark: Remark,
+    /// The range in the whole text.
     pub range: Range<usize>,
 }
 
@@ -65,8 +70,9 @@ impl Draft {
         }
     }
 
-    /// Writes the converted documents into `text`, which `parsed` was read from. Returns the remarks, with byte ranges.
-    pub(super) fn edit_string(
+    /// Writes the converted documents into `text`, a string value that `parsed` was read from. Returns the remarks, each
+    /// with its `byte_range` in that string.
+    pub(super) fn rewrite_embedded_yaml(
         &self,
         context: &Context<'_>,
         parsed: &ParsedYaml,
@@ -77,15 +83,17 @@ impl Draft {
             remarks.push(remark.at_byte_range(range));
         }
         if self.documents != parsed.documents {
-            match parsed.edited_text(&self.documents) {
-                Some(edited) => *text = edited,
-                None => remarks.push(Remark::unsafe_edit("text")),
+            if let Some(edited) = parsed.edited_text(&self.documents) {
+                *text = edited;
+            } else {
+                let noun_in_message = "text";
+                remarks.push(Remark::unsafe_edit(noun_in_message));
             }
         }
         remarks
     }
 
-    /// The draft's remarks and the scanner's, each with its range in the text.
+    /// The remarks from conversion and then those from the text search, each with its range in the text.
     pub fn remarks_with_ranges(&self, context: &Context<'_>, parsed: &ParsedYaml) -> Vec<PlacedRemark> {
         let mut placed = Vec::new();
         for (index, remarks) in self.remarks.iter().enumerate() {
@@ -94,44 +102,44 @@ impl Draft {
                 placed.push(PlacedRemark { remark: remark.clone(), range });
             }
         }
-        let scanner_remarks = self.scan_unchecked_text(context, parsed, &placed);
-        placed.extend(scanner_remarks.into_iter().map(PlacedRemark::from));
+        let search_hits = self.search_unchecked_text(context, parsed, &placed);
+        placed.extend(search_hits);
         placed
     }
 
-    /// Searches the text that conversion has not checked for the names of old kinds and fields.
-    fn scan_unchecked_text(
+    /// Searches the text that conversion has not looked at for the names of old kinds and fields.
+    fn search_unchecked_text(
         &self,
         context: &Context<'_>,
         parsed: &ParsedYaml,
         conversion_remarks: &[PlacedRemark],
-    ) -> Vec<Remark> {
-        let parts_by_document: Vec<_> =
-            parsed.documents.iter().map(|document| checked::parts(context, document)).collect();
-        let whole_document = [(Location::default(), Coverage::Whole)];
-        let is_all_checked = parts_by_document.iter().all(|parts| parts[..] == whole_document);
-        if is_all_checked {
+    ) -> Vec<PlacedRemark> {
+        // For each document, the subtrees that conversion understands, such as a Usage's `spec.of`.
+        let checked_by_document: Vec<_> =
+            parsed.documents.iter().map(|document| checked::subtrees(context, document)).collect();
+        if checked_by_document.iter().all(checked::is_whole_document) {
             return Vec::new();
         }
-        // A remark with a `byte_range` is about code or YAML inside a string, which conversion has scanned already.
-        let reported_in_strings = conversion_remarks
-            .iter()
-            .filter(|placed| placed.remark.byte_range.is_some())
-            .map(|placed| placed.range.clone());
-        let hints = ScanHints::new(self.checked_ranges(parsed, &parts_by_document), reported_in_strings);
-        let mut remarks = scan::in_manifests(context, &parsed.text, &hints);
-        silence::take_silenced_in_code(&mut remarks, &parsed.text);
-        remarks
+        // Conversion has already searched inside some string values. Do not report the same bytes again.
+        let is_inside_string = |placed: &&PlacedRemark| placed.remark.byte_range.is_some();
+        let reported_ranges =
+            conversion_remarks.iter().filter(is_inside_string).map(|placed| placed.range.clone());
+        let hints = ScanHints::new(self.checked_ranges(parsed, &checked_by_document), reported_ranges);
+
+        let mut hits = scan::in_manifests(context, &parsed.text, &hints);
+        silence::take_silenced_in_text(&mut hits, &parsed.text);
+        hits.into_iter().map(PlacedRemark::from).collect()
     }
 
+    /// The byte ranges of the checked subtrees and of `checked_places`. `Coverage` says how much of each was checked.
     fn checked_ranges(
         &self,
         parsed: &ParsedYaml,
-        parts_by_document: &[checked::Parts],
+        checked_by_document: &[checked::Subtrees],
     ) -> Vec<(Range<usize>, Coverage)> {
         let mut ranges = Vec::new();
-        for (index, parts) in parts_by_document.iter().enumerate() {
-            for (at, coverage) in parts {
+        for (index, subtrees) in checked_by_document.iter().enumerate() {
+            for (at, coverage) in subtrees {
                 if let Some(range) = parsed.range(index, at) {
                     ranges.push((range, *coverage));
                 }
@@ -147,7 +155,7 @@ impl Draft {
 }
 
 impl From<Remark> for PlacedRemark {
-    /// For a remark about a whole text, and not about one of its documents.
+    /// For a hit of the text search. The string that was searched is the whole text, so the two ranges are the same.
     fn from(remark: Remark) -> Self {
         Self { range: remark.byte_range.clone().unwrap_or_default(), remark }
     }

@@ -14,7 +14,8 @@ pub struct Remark {
     pub finding: Finding,
     /// None where the text has no objects.
     pub object: Option<ObjectKey>,
-    /// If the finding's path leads to a string of code or YAML, the byte range in that string.
+    /// For a remark about part of a string, the bytes in that string: the code or YAML at the finding's path, or a whole
+    /// text that was searched.
     pub byte_range: Option<Range<usize>>,
     /// Whether `convert` fixes the finding automatically.
     pub fixable: bool,

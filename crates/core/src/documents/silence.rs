@@ -30,7 +30,7 @@ fn is_only_ignore_comment(line: &str) -> bool {
 }
 
 /// Removes and returns the silenced remarks. Each remark is located by its byte range in `text`.
-pub fn take_silenced_in_code(remarks: &mut Vec<Remark>, text: &str) -> Vec<Remark> {
+pub fn take_silenced_in_text(remarks: &mut Vec<Remark>, text: &str) -> Vec<Remark> {
     take_silenced_by_offset(remarks, text, |remark| remark.byte_range.as_ref().map_or(0, |range| range.start))
 }
 

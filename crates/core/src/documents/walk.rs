@@ -104,7 +104,7 @@ fn convert_string(context: &Context<'_>, text: &mut String) -> Vec<Remark> {
         return Vec::new();
     }
     if let Some(yaml) = quoted::parse_manifests(context, text) {
-        Draft::of(&yaml, |document| convert(context, document)).edit_string(context, &yaml, text)
+        Draft::of(&yaml, |document| convert(context, document)).rewrite_embedded_yaml(context, &yaml, text)
     } else if quoted::is_code(context, text) {
         scan::in_code(context, text)
     } else if text.contains("apiVersion") {

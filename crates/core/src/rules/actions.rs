@@ -291,12 +291,12 @@ impl Action for Retype {
         let has_members = |form: Form| matches!(form, Form::Object | Form::Map);
         let types_look_alike = from == to || (has_members(from) && has_members(to));
         ensure(!types_look_alike, "no value shows whether it is of the type `from` or `to`; use `stop`")?;
-        let retype = values::Retype { from, to, instead };
+        let retype = values::Retype { from, to, manual_fix: instead };
         let is_between_scalars = from.is_scalar() && to.is_scalar();
         let is_between_list_and_entry =
             retype.wraps_or_unwraps_list() && from != Form::Any && to != Form::Any;
         ensure(
-            is_between_scalars || is_between_list_and_entry || retype.instead.is_some(),
+            is_between_scalars || is_between_list_and_entry || retype.manual_fix.is_some(),
             "only scalars, and a list of one and its entry, convert; say in `instead` what users do",
         )?;
         if retype.wraps_or_unwraps_list() {

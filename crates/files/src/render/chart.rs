@@ -45,13 +45,13 @@ pub fn renderable(root_file: &Path) -> Option<Renderable> {
 fn values_files_in(directory: &Path) -> Vec<PathBuf> {
     let Ok(entries) = fs::read_dir(directory) else { return Vec::new() };
     let mut files: Vec<_> =
-        entries.flatten().map(|entry| entry.path()).filter(|file| is_values_file(file)).collect();
+        entries.flatten().map(|entry| entry.path()).filter(|file| is_extra_values_file(file)).collect();
     files.sort();
     files
 }
 
 /// Whether the file is a values file other than `values.yaml`: visible YAML that is a single map without `apiVersion`.
-fn is_values_file(file: &Path) -> bool {
+fn is_extra_values_file(file: &Path) -> bool {
     let Some(name) = file.file_name() else { return false };
     let is_yaml = file.extension().is_some_and(|ending| ending == "yaml" || ending == "yml");
     let is_hidden = name.as_encoded_bytes().starts_with(b".");

@@ -72,6 +72,7 @@ impl TreeFiles {
         }
     }
 
+    /// Adds only the `components` of `settings`. That is for the Kustomize settings inside a Flux or Argo CD object.
     pub fn follow_components(&mut self, directory: &Path, settings: &Value) {
         for name in names_under(settings, &["components"]) {
             self.follow_resource(directory, name);
@@ -107,31 +108,31 @@ impl TreeFiles {
     /// Adds the plugin configurations at `name`, and the files that they name. Those names start from `directory`,
     /// where the kustomization that uses the plugin is.
     fn follow_plugin(&mut self, directory: &Path, name: &str) {
-        // Collect separately, to know which files are configurations. `visited` is not merged back: another
-        // kustomization can use the same plugin, and the names then start from that one's directory.
-        let mut configurations = Self { visited: self.visited.clone(), ..Self::default() };
-        configurations.follow_resource(directory, name);
-        for entry in configurations.entries.values() {
+        // Use a second collector, to learn which files are the plugin's. Its `visited` set is dropped, so that the
+        // plugin is followed again if another kustomization uses it from another directory.
+        let mut plugin_files = Self { visited: self.visited.clone(), ..Self::default() };
+        plugin_files.follow_resource(directory, name);
+        for entry in plugin_files.entries.values() {
             let Entry::Copy(file) = entry else { continue };
             for configuration in documents_in(file) {
                 self.scan_for_file_keys(directory, &configuration);
             }
         }
-        self.entries.extend(configurations.entries);
-        if let Some(reason) = configurations.unrenderable_reason {
+        self.entries.extend(plugin_files.entries);
+        if let Some(reason) = plugin_files.unrenderable_reason {
             self.mark_unrenderable(reason);
         }
     }
 
+    /// Adds the files that `value` names under `FILE_KEYS`. A name that matches no file is skipped, because `path` can
+    /// also be a field path. Kustomize reports a file that is really missing.
     fn scan_for_file_keys(&mut self, directory: &Path, value: &Value) {
         for name in strings_under_file_keys(value) {
             // A generator's entry can be `KEY=FILE`.
             let path = directory.join(name.split_once('=').map_or(name, |(_key, file)| file));
-            // A string that starts with a brace is an inline patch, which may well hold a URL.
-            let is_url = name.contains("://") && !name.starts_with('{');
-            // A name that matches no file is skipped, because `path` can also be a field path. Kustomize reports a file
-            // that is really missing.
-            if is_url {
+            // A patch can also be one line of JSON, and may well hold a URL.
+            let is_json_patch = name.starts_with('{');
+            if name.contains("://") && !is_json_patch {
                 self.mark_unrenderable(not_on_disk(name));
             } else if path.is_file() {
                 self.add_file(&path);

@@ -95,7 +95,7 @@ impl Verifier<'_, '_> {
     /// Whether to render a renderable that has no edits, only to look for old forms. A base or subchart is left to the
     /// renderable that uses it.
     fn is_checked_without_edits(&self, renderable: &Renderable) -> bool {
-        self.repository.is_input(&renderable.root_file)
+        self.repository.may_edit(&renderable.root_file)
             && !renderable.is_base_or_subchart
             && renderable.mentions_pack_kinds(self.repository.context.pack)
     }

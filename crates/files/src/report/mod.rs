@@ -45,7 +45,7 @@ struct FileFinding {
 
 impl FileFinding {
     /// The rule, the severity, the message and the fix.
-    fn details(&self) -> &Finding {
+    fn finding(&self) -> &Finding {
         &self.remark.finding
     }
 
@@ -97,7 +97,7 @@ impl Report {
     }
 
     pub fn needs_decision(&self) -> bool {
-        self.findings.iter().any(|finding| finding.details().is_error())
+        self.findings.iter().any(|finding| finding.finding().is_error())
     }
 
     /// Whether `convert --write` makes every edit that the findings ask for.
@@ -119,9 +119,9 @@ impl Report {
             position: problem.position,
         });
         let findings = self.findings.iter().map(|finding| Item {
-            severity: finding.details().severity,
-            rule: &finding.details().rule,
-            message: format!("{} {}", finding.headline(), finding.details().fix),
+            severity: finding.finding().severity,
+            rule: &finding.finding().rule,
+            message: format!("{} {}", finding.headline(), finding.finding().fix),
             file: &finding.file,
             position: Some(finding.excerpt.position),
         });
@@ -146,6 +146,6 @@ impl Report {
 }
 
 /// The number with its noun, such as `1 file` or `2 files`.
-pub fn count(number: usize, noun: &str) -> String {
+pub fn pluralize(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -6,7 +6,7 @@ use linode_migrate_core::findings::{Finding, Severity};
 use linode_migrate_core::syntax::Position;
 use rayon::prelude::*;
 
-use super::{FileFinding, Report, UnreadableFile, count};
+use super::{FileFinding, Report, UnreadableFile, pluralize};
 use crate::skipped::{Reason, Tally};
 
 pub fn brief(report: &Report) -> String {
@@ -24,7 +24,7 @@ pub fn with_excerpts(report: &Report, colour: bool) -> String {
 }
 
 fn finding_line(finding: &FileFinding) -> String {
-    let Finding { severity, rule, fix, .. } = finding.details();
+    let Finding { severity, rule, fix, .. } = finding.finding();
     let place = file_and_position(&finding.file, Some(finding.excerpt.position));
     one_line(&format!("{place}: {severity}[{rule}]: {} {fix}", finding.headline())) + "\n"
 }
@@ -32,7 +32,7 @@ fn finding_line(finding: &FileFinding) -> String {
 /// Renders a finding as a compiler would: its headline, its line with the place marked, and its fix.
 fn snippet(finding: &FileFinding, colour: bool) -> String {
     let FileFinding { file, excerpt, .. } = finding;
-    let Finding { severity, rule, fix, .. } = finding.details();
+    let Finding { severity, rule, fix, .. } = finding.finding();
     let level = match severity {
         Severity::Note => Level::NOTE,
         Severity::Warning => Level::WARNING,
@@ -72,12 +72,14 @@ fn unreadable_line(UnreadableFile { file, problem }: &UnreadableFile) -> String 
 /// A line such as `Skipped 2 binary files: a.png, b.png`.
 fn skipped_line(reason: Reason, tally: &Tally) -> String {
     let what = match reason {
-        Reason::Excluded => format!("{} that --exclude names", count(tally.count, "path")),
-        Reason::Ignored => format!("what is listed in {}", count(tally.count, "ignore file")),
-        Reason::Binary => count(tally.count, "binary file"),
-        Reason::Link => count(tally.count, "symbolic link"),
-        Reason::Own => format!("{} of this tool, such as a backup", count(tally.count, "path")),
-        Reason::NotYaml => format!("printing {} in another language than YAML", count(tally.count, "file")),
+        Reason::Excluded => format!("{} that --exclude names", pluralize(tally.count, "path")),
+        Reason::Ignored => format!("what is listed in {}", pluralize(tally.count, "ignore file")),
+        Reason::Binary => pluralize(tally.count, "binary file"),
+        Reason::Link => pluralize(tally.count, "symbolic link"),
+        Reason::Own => format!("{} of this tool, such as a backup", pluralize(tally.count, "path")),
+        Reason::NotYaml => {
+            format!("printing {} in another language than YAML", pluralize(tally.count, "file"))
+        }
     };
     let ellipsis = if tally.count > tally.examples.len() { ", …" } else { "" };
     one_line(&format!("Skipped {what}: {}{ellipsis}", tally.examples.join(", "))) + "\n"
@@ -94,14 +96,14 @@ fn summary(report: &Report) -> String {
     let fixable_count = report.findings.iter().filter(|finding| finding.is_fixable()).count();
     let mut sentences = vec![format!(
         "Checked {}: {}.",
-        count(report.file_count, "file"),
-        count(report.findings.len(), "finding")
+        pluralize(report.file_count, "file"),
+        pluralize(report.findings.len(), "finding")
     )];
     if fixable_count > 0 {
         sentences.push(format!("`convert --write` fixes {fixable_count}."));
     }
     if report.has_unreadable() {
-        sentences.push(format!("{} could not be read.", count(report.unreadable.len(), "file")));
+        sentences.push(format!("{} could not be read.", pluralize(report.unreadable.len(), "file")));
     }
     sentences.join(" ") + "\n"
 }

@@ -9,7 +9,7 @@
 
 use serde_json::{Value, json};
 
-use super::{KIND, crossplane_fields, hash, items, text};
+use super::{KIND, Mode, crossplane_fields, hash, items, text};
 use crate::{Api, annotation, crds, url};
 
 const LOGICAL_NAME: &str = "crossplane.io/composition-resource-name";
@@ -31,8 +31,8 @@ impl Pass<'_> {
         self.composite["spec"]["crossplane"].is_object()
     }
 
-    fn is_in_resources_mode(&self) -> bool {
-        self.revision["spec"]["resources"].is_array()
+    fn mode(&self) -> Mode {
+        if self.revision["spec"]["resources"].is_array() { Mode::Resources } else { Mode::Pipeline }
     }
 
     /// Composes unless the composite is paused, and writes the outcome to its `Synced` condition.
@@ -44,15 +44,16 @@ impl Pass<'_> {
             Err(_) if is_paused => ("False", "ReconcilePaused"),
             Err(_) => ("False", "ReconcileError"),
         };
-        // The patch has the `resourceVersion` from the start of the pass. As in Crossplane, it therefore conflicts if
-        // this pass has changed `resourceRefs`. So a composite that generates a new name and then fails, in every
-        // pass, never shows its error in its status.
+        // If this pass has changed `resourceRefs`, the composite has a new `resourceVersion`, and this patch gets a 409.
+        // Crossplane loses its status update in the same way. So a composite that makes up a new name for a resource in
+        // every pass, and then fails, never shows its error.
         let patch = json!({
             "metadata": {"resourceVersion": self.composite["metadata"]["resourceVersion"]},
             "status": {"conditions": [{"type": "Synced", "status": status, "reason": reason}]},
         });
         if patch["status"] != self.composite["status"] {
-            drop(self.api.send("PATCH", &format!("{}/{}/status", url(KIND), self.name()), Some(&patch)));
+            let status_url = format!("{}/{}/status", url(KIND), self.name());
+            let _ignored_conflict = self.api.send("PATCH", &status_url, Some(&patch));
         }
         outcome
     }
@@ -87,18 +88,23 @@ impl Pass<'_> {
 
     fn desired_objects(&self, observed: &[Value]) -> Result<Vec<Value>, String> {
         let spec = &self.revision["spec"];
-        let resources = items(spec.get("resources").unwrap_or(&spec["pipeline"][0]["input"]["resources"]));
+        let resources = match self.mode() {
+            Mode::Resources => items(&spec["resources"]),
+            Mode::Pipeline => items(&spec["pipeline"][0]["input"]["resources"]),
+        };
         resources.iter().map(|resource| self.desired_object(resource, observed)).collect()
     }
 
-    /// Builds the desired object for one resource of the Composition. Its name is that of the last observed object with
-    /// the same logical name, whatever its kind. A new name is deterministic in Crossplane 2, and random before.
+    /// Builds the desired object for one resource of the Composition. It keeps the name of the existing object with the
+    /// same logical name, whatever its kind. A new name is a hash in Crossplane 2, and random in Crossplane 1.
     fn desired_object(&self, resource: &Value, observed: &[Value]) -> Result<Value, String> {
         let logical_name = text(&resource["name"]);
         let uid = &self.composite["metadata"]["uid"];
         let mut object = resource["base"].clone();
-        let name = match observed.iter().rfind(|object| annotation(object, LOGICAL_NAME) == logical_name) {
-            Some(existing) if self.is_in_resources_mode() && existing["kind"] != object["kind"] => {
+        // If two objects have this logical name, the later one in `resourceRefs` wins, as in Crossplane.
+        let existing = observed.iter().rfind(|object| annotation(object, LOGICAL_NAME) == logical_name);
+        let name = match existing {
+            Some(existing) if self.mode() == Mode::Resources && existing["kind"] != object["kind"] => {
                 return Err("cannot change the kind of a composed resource".to_owned());
             }
             Some(existing) => text(&existing["metadata"]["name"]).to_owned(),
@@ -119,8 +125,7 @@ impl Pass<'_> {
         Ok(object)
     }
 
-    /// Replaces the composite's `resourceRefs`. In Pipeline mode, this overwrites any reference that was added since
-    /// the pass read the composite.
+    /// Replaces the composite's `resourceRefs` with references to the desired objects.
     fn write_resource_refs(&self, desired: &[Value]) -> Result<(), String> {
         let reference = |object: &Value| {
             let name = &object["metadata"]["name"];
@@ -129,9 +134,11 @@ impl Pass<'_> {
         self.patch_crossplane_field("resourceRefs", &desired.iter().map(reference).collect())
     }
 
-    /// Patches one of Crossplane's fields on the composite, unless it has that value. In Resources mode, the patch has
-    /// the `resourceVersion` from the start of the pass. So a second patch in one pass conflicts, and the next pass
-    /// makes it.
+    /// Patches one of Crossplane's fields on the composite, unless it has that value.
+    ///
+    /// In Pipeline mode the patch is unconditional, so it overwrites what `migrate` may have written meanwhile. In
+    /// Resources mode it has the `resourceVersion` from the start of the pass. A second patch in the same pass then
+    /// fails with a 409, and is retried in the next pass.
     fn patch_crossplane_field(&self, key: &str, value: &Value) -> Result<(), String> {
         if crossplane_fields(self.composite)[key] == *value {
             return Ok(());
@@ -139,7 +146,7 @@ impl Pass<'_> {
         let field = json!({key: value});
         let mut patch =
             json!({"spec": if self.is_crossplane_2() { json!({"crossplane": field}) } else { field }});
-        if self.is_in_resources_mode() {
+        if self.mode() == Mode::Resources {
             patch["metadata"]["resourceVersion"] = self.composite["metadata"]["resourceVersion"].clone();
         }
         let written = self.api.send("PATCH", &format!("{}/{}", url(KIND), self.name()), Some(&patch));
@@ -151,7 +158,7 @@ impl Pass<'_> {
         let collection = url(text(&object["kind"]));
         let name = &object["metadata"]["name"];
         let object_url = format!("{collection}/{}", text(name));
-        let written = if !self.is_in_resources_mode() {
+        let written = if self.mode() == Mode::Pipeline {
             let manager = format!("apiextensions.crossplane.io/composed/{}", hash(self.name()));
             self.api.as_manager(&manager).send("APPLY", &object_url, Some(object))
         } else if observed.iter().any(|existing| existing["metadata"]["name"] == *name) {

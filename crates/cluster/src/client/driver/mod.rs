@@ -19,7 +19,7 @@ use super::{Cluster, RelatedObjects};
 pub struct Driver<'a> {
     pub cluster: &'a Cluster,
     pub succession: Succession<'a>,
-    /// Who is driving: the `migrate` command (`Migrator`), the `rollback` command, or the server's controller. The
+    /// Who is driving: a command that hands over or previews that (`Migrator`), `rollback`, or the server's controller. The
     /// controller forwards edits, copies status, and hands over an old object that has no database ID yet.
     pub actor: Actor,
     pub crds: &'a Crds,

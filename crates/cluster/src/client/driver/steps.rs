@@ -111,7 +111,7 @@ impl Driver<'_> {
         }
         let description = next_move.description();
         tracing::info!(kind = snapshot.old.kind(), name, step = description);
-        self.cluster.record_step_event(&snapshot.old, &next_move).await;
+        self.cluster.record_move_event(&snapshot.old, &next_move).await;
         progress.moves_made.push(next_move);
         Ok(())
     }

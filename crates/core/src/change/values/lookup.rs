@@ -117,7 +117,7 @@ fn choose_new_value(
     }
 }
 
-/// The value for a spec entry that has only the old field. The observed value goes before the table's.
+/// The value for a spec entry that has only the old field. Where status applies, it goes before the table.
 fn value_for_unset_field<'a>(
     pass: &Pass<'_>,
     from_table: Option<&'a str>,

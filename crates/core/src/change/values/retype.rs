@@ -14,13 +14,13 @@ pub struct Retype {
     pub from: Form,
     pub to: Form,
     /// If set, nothing is converted: a spec value of the wrong type is an error, with this sentence as its fix.
-    pub instead: Option<String>,
+    pub manual_fix: Option<String>,
 }
 
 impl Retype {
     /// Whether the value is converted between a list of one entry and that entry alone.
     pub fn wraps_or_unwraps_list(&self) -> bool {
-        self.instead.is_none() && (self.from == Form::List || self.to == Form::List)
+        self.manual_fix.is_none() && (self.from == Form::List || self.to == Form::List)
     }
 }
 
@@ -78,7 +78,7 @@ fn change_one_value(
 ) -> (Severity, String) {
     let (from, to) = pass.target_side.from_and_to(retype.from, retype.to);
     let is_list_entry = at.parent().get(pass.object).is_some_and(Value::is_array);
-    let outcome = if retype.instead.is_some() { Outcome::Inconvertible } else { convert(value, from, to) };
+    let outcome = if retype.manual_fix.is_some() { Outcome::Inconvertible } else { convert(value, from, to) };
     match outcome {
         Outcome::Converted(new) => {
             let converts_back =
@@ -123,7 +123,7 @@ fn drop_value(pass: &mut Pass<'_>, at: &Location) {
 
 /// The fix to suggest for a spec value that cannot be converted.
 fn manual_fix(pass: &Pass<'_>, retype: &Retype, value: &Value, to: Form) -> String {
-    let fix = match (&retype.instead, value) {
+    let fix = match (&retype.manual_fix, value) {
         (Some(instead), _) => instead.clone(),
         (None, Value::Array(entries)) if entries.len() > 1 => {
             format!("It has {} entries: choose one, and write it without the list.", entries.len())

@@ -70,7 +70,7 @@ fn moved_if_different<'a>(path: &[Part], new_path: Vec<Part>) -> Option<(Impact<
 
 fn impact_on_value(change: FieldChange<'_>, path_ends: PathEnds) -> Impact<'_> {
     // A retype with `instead` converts nothing, and only has advice.
-    let converts_scalar = |retype: &Retype| !retype.wraps_or_unwraps_list() && retype.instead.is_none();
+    let converts_scalar = |retype: &Retype| !retype.wraps_or_unwraps_list() && retype.manual_fix.is_none();
     match change.conversion {
         // Without `expected`, the old value still works. Then a path above the field gets this mild impact too.
         ValueConversion::Rewrite(rewrite) if path_ends != PathEnds::Above || rewrite.expected.is_none() => {
@@ -127,7 +127,7 @@ fn with_index_for(form: Form, rest: &[Part]) -> Vec<Part> {
 
 /// For a member that keeps its name and turns from a string into a number. The path is unchanged, so only a patch's
 /// transforms show whether the patch is already converted.
-static TO_NUMBER: Retype = Retype { from: Form::String, to: Form::Integer, instead: None };
+static TO_NUMBER: Retype = Retype { from: Form::String, to: Form::Integer, manual_fix: None };
 
 /// [`impact_of`] for a reshaped field. `path` is `field` followed by `rest`.
 fn impact_of_reshape<'a>(

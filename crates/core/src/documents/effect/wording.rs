@@ -102,7 +102,7 @@ impl Effect<'_> {
             ValueConversion::Retype(_) if needs_decision => {
                 "Only one entry is left: choose it, and drop the index.".to_owned()
             }
-            ValueConversion::Retype(Retype { instead: Some(instead), .. })
+            ValueConversion::Retype(Retype { manual_fix: Some(instead), .. })
             | ValueConversion::Check(Check { instead, .. }) => instead.clone(),
             ValueConversion::Retype(Retype { from: Form::List, .. }) if self.old_path_ends_at_field() => {
                 "Make sure that the other side is the entry and no list, as with `[0]` at the end of its path.".to_owned()

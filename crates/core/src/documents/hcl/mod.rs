@@ -99,7 +99,7 @@ pub fn convert_file(
     remarks.extend(scan::in_hcl(context, text, &hints));
     let is_convertible = mark_fixable(&mut remarks);
     // A file is not converted by half: if an ignore comment rules out one change, the user has to make the others.
-    let silenced = silence::take_silenced_in_code(&mut remarks, text);
+    let silenced = silence::take_silenced_in_text(&mut remarks, text);
     let has_silenced_change = silenced.iter().any(|remark| !remark.is_report_only);
     if has_silenced_change {
         remarks.iter_mut().for_each(silence::make_manual);

@@ -11,11 +11,12 @@ use std::rc::Rc;
 
 use indexmap::IndexMap;
 
+use super::disk::ParsedFiles;
 use super::file_location::FileLocation;
 use super::parts::{Part, Parts, PlannedFile};
 use super::resource::Resource;
 use super::selector::Selector;
-use super::step::{ParsedFiles, StepEdits};
+use super::step::StepEdits;
 use crate::base::Location;
 use crate::documents::{Context, Draft, Remark, nested};
 use crate::findings::registry::HELD_BACK;
@@ -183,7 +184,7 @@ fn own_hold_reason(
     if !part.needs_change() {
         return None;
     }
-    let (why, fix) = if !parsed_files.disk.is_input(&location.file) {
+    let (why, fix) = if !parsed_files.disk.may_edit(&location.file) {
         ("is not among the inputs", "Run the command on a directory that holds both.")
     } else if part.own_error.is_some() {
         ("needs a person", "Settle that, and run again.")
@@ -224,7 +225,7 @@ fn plan_files(parts: &Parts<'_>, held: &HashMap<usize, HoldReason>) -> Vec<Plann
             }
         }
     }
-    files.into_values().filter(|planned| parts.parsed_files.disk.is_input(&planned.file)).collect()
+    files.into_values().filter(|planned| parts.parsed_files.disk.may_edit(&planned.file)).collect()
 }
 
 /// Overwrites the draft's value and remarks at `location` with those of the part's edit. A resource has no edit.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::step::Disk;
+use super::disk::Disk;
 use crate::base::Location;
 use crate::documents::{nested, overlay};
 
@@ -24,7 +24,7 @@ pub fn find_embedded_settings<'v>(
     file: &Path,
     documents: &'v [Value],
 ) -> Vec<EmbeddedSettings<'v>> {
-    let root = disk.root_of(file);
+    let root = disk.repository_root(file);
     // Innermost first.
     let enclosing_directories: Vec<_> =
         file.ancestors().skip(1).take_while(|directory| directory.starts_with(&root)).collect();

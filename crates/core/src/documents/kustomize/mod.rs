@@ -8,6 +8,7 @@
 //! The caller then verifies the result by rendering it with Kustomize itself; see [`super::proof`].
 
 mod dependencies;
+mod disk;
 mod embedded;
 mod file_location;
 mod operations;
@@ -24,10 +25,11 @@ mod tree;
 
 use std::path::{Path, PathBuf};
 
+pub use self::disk::Disk;
+use self::disk::ParsedFiles;
 pub use self::embedded::{EmbeddedSettings, find_embedded_settings};
 pub use self::parts::PlannedFile;
-pub use self::step::Disk;
-use self::step::{ParsedFiles, StepType};
+use self::step::StepType;
 use self::tree::Simulation;
 use super::context::Context;
 

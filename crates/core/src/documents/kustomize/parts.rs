@@ -8,8 +8,9 @@ use indexmap::IndexMap;
 use indexmap::map::Entry;
 use serde_json::Value;
 
+use super::disk::ParsedFiles;
 use super::file_location::FileLocation;
-use super::step::{Edit, ParsedFiles};
+use super::step::Edit;
 use crate::documents::remark::prefix_paths;
 use crate::documents::{Draft, Remark, silence};
 use crate::findings::registry::KUSTOMIZE;
@@ -120,8 +121,11 @@ impl<'p> Parts<'p> {
     /// The file's entry in `converted_alone`, which is made on first use. `None` if the file cannot be parsed.
     fn convert_alone(&mut self, file: &Path) -> Option<&PlannedFile> {
         let parsed = self.parsed_files.get(file)?;
-        let convert =
-            || PlannedFile { file: file.to_owned(), draft: self.parsed_files.disk.draft(&parsed), parsed };
+        let convert = || PlannedFile {
+            file: file.to_owned(),
+            draft: self.parsed_files.disk.convert_alone(&parsed),
+            parsed,
+        };
         Some(self.converted_alone.entry(file.to_owned()).or_insert_with(convert))
     }
 }

@@ -153,7 +153,7 @@ fn inline_edit(
     }
     let mut text = parsed.text.clone();
     // This also runs the text search on the string, so nothing in it is left to check.
-    let remarks = draft.edit_string(context, parsed, &mut text);
+    let remarks = draft.rewrite_embedded_yaml(context, parsed, &mut text);
     Edit { location: location.clone(), value: text.into(), remarks, is_fully_checked: true }
 }
 

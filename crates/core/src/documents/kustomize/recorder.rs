@@ -8,11 +8,12 @@ use std::rc::Rc;
 use indexmap::IndexMap;
 use serde_json::Value;
 
+use super::disk::ParsedFiles;
 use super::file_location::FileLocation;
 use super::patch;
 use super::resource::patched;
 use super::scope::Scope;
-use super::step::{Candidate, ParsedFiles, PatchBody, Step, StepType, Visibility};
+use super::step::{Candidate, PatchBody, Step, StepType, Visibility};
 use crate::base::Location;
 use crate::documents::nested;
 use crate::documents::paths::entries;

@@ -1,9 +1,8 @@
-//! The types that the phases of a Kustomize conversion pass on. The simulated build produces a `Step` for each patch,
-//! replacement or other setting that selects resources. Converting a step produces its `StepEdits`.
+//! The data that the Kustomize converter passes between its two phases. The first simulates `kustomize build`, and
+//! records a `Step` for each patch, replacement or other setting that selects resources. The second works out the
+//! `StepEdits` that keep each step working once those resources have their new kinds and fields.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use serde_json::Value;
@@ -11,61 +10,30 @@ use serde_json::Value;
 use super::file_location::FileLocation;
 use super::resource::Resource;
 use super::selector::Selector;
-use crate::documents::{Draft, Remark};
+use crate::documents::Remark;
 use crate::syntax::ParsedYaml;
-
-/// Access to the repository's files. Every path that it returns is canonical.
-pub trait Disk {
-    /// `None` unless `path` is a file.
-    fn file(&self, path: &Path) -> Option<PathBuf>;
-    fn directory(&self, path: &Path) -> Option<PathBuf>;
-    fn list(&self, directory: &Path) -> Vec<PathBuf>;
-    fn read(&self, file: &Path) -> Option<String>;
-    fn root_of(&self, file: &Path) -> PathBuf;
-    /// Whether the command may change the file.
-    fn is_input(&self, file: &Path) -> bool;
-    /// The file's name as messages show it.
-    fn name(&self, file: &Path) -> String;
-    /// The result of converting the file alone, without regard to Kustomize.
-    fn draft(&self, parsed: &ParsedYaml) -> Draft;
-}
-
-/// Parses each file once.
-pub struct ParsedFiles<'d> {
-    pub disk: &'d dyn Disk,
-    parsed: RefCell<HashMap<PathBuf, Option<Rc<ParsedYaml>>>>,
-}
-
-impl<'d> ParsedFiles<'d> {
-    pub fn on(disk: &'d dyn Disk) -> Self {
-        Self { disk, parsed: RefCell::default() }
-    }
-
-    /// `None` if the file cannot be read or parsed.
-    pub fn get(&self, file: &Path) -> Option<Rc<ParsedYaml>> {
-        let parse = || ParsedYaml::parse(&self.disk.read(file)?).ok().map(Rc::new);
-        self.parsed.borrow_mut().entry(file.to_owned()).or_insert_with(parse).clone()
-    }
-}
 
 /// Whether all the resources that a step applies to can be read here. Ordered from best to worst.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Visibility {
     #[default]
     All,
-    /// They were read from a directory that Flux or Argo CD names, but that path may mean another repository.
+    /// They were read from the `path` of a Flux Kustomization or an Argo CD Application, on the assumption that this
+    /// path is in the same repository.
     Presumed,
     /// Some cannot be read: they come from a URL, a chart or a generator.
     Partial,
 }
 
+/// One setting that selects resources, such as an entry of `patches`.
 pub struct Step {
+    /// Where the setting is written.
     pub location: FileLocation,
     /// The step's value in the file, before conversion.
     pub old_value: Value,
     pub kind: StepType,
     pub visibility: Visibility,
-    /// The resources that the step may select, from every tree that includes the step.
+    /// The resources that the step may select. A base can be built under several overlays, and each build adds its own.
     pub candidates: Vec<Candidate>,
 }
 
@@ -101,7 +69,7 @@ pub struct Candidate {
     /// The index of the patch among the body's documents. 0 for a step that is no patch.
     pub patch_index: usize,
     pub before: Rc<Resource>,
-    /// None unless a patch selects the resource and applies to it.
+    /// The patched resource. None if the step is not a patch, or the patch did not select it or could not be simulated.
     pub after: Option<Rc<Resource>>,
 }
 
@@ -109,17 +77,18 @@ pub struct Candidate {
 #[derive(Default)]
 pub struct StepEdits {
     pub edits: Vec<Edit>,
-    /// The selected resources. They and the edits must be converted together.
+    /// The selected resources. Either they are converted and `edits` are applied, or neither happens.
     pub resources: Vec<FileLocation>,
-    /// Selectors that matched nothing in their tree, and may match resources in other files.
+    /// Selectors that matched nothing in their own build, and may match resources in other files.
     pub unmatched_selectors: Vec<Selector>,
 }
 
+/// A new value for one place in a file.
 pub struct Edit {
     pub location: FileLocation,
     pub value: Value,
-    /// The remarks' paths are relative to `location`.
+    /// The messages for the user about this edit. Their paths are relative to `location`.
     pub remarks: Vec<Remark>,
-    /// Whether the value was fully checked, so that the text scanner can skip it.
+    /// Whether the converter understood all of the value. If not, its text is later searched for old names too.
     pub is_fully_checked: bool,
 }

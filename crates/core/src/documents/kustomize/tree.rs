@@ -10,12 +10,13 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::disk::ParsedFiles;
 use super::embedded::{EmbeddedSettings, find_embedded_settings};
 use super::file_location::FileLocation;
 use super::recorder::Recorder;
 use super::resource::Resource;
 use super::scope::Scope;
-use super::step::{ParsedFiles, Step, Visibility};
+use super::step::{Step, Visibility};
 use crate::base::{Object, items};
 use crate::documents::overlay::{self, FILE_NAMES, JSON_PATCHES, MERGE_PATCHES, PATCHES};
 use crate::documents::{Context, mentions, nested};

@@ -34,7 +34,7 @@ use crate::findings::Finding;
 pub fn in_code(context: &Context<'_>, text: &str) -> Vec<Remark> {
     let mut remarks = scan(context, text, 0..text.len(), &ScanHints::default(), Language::Code);
     // Drop findings that an ignore comment silences now, or they would block the object that embeds the code.
-    silence::take_silenced_in_code(&mut remarks, text);
+    silence::take_silenced_in_text(&mut remarks, text);
     remarks
 }
 

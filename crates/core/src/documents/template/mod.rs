@@ -118,7 +118,8 @@ impl OffsetMap {
         let mut last = OffsetPair { old: 0, new: 0 };
         let mut pairs = vec![last];
         for Splice { range, text } in sorted_splices {
-            let unchanged_length = range.start - last.old;
+            // A splice that starts inside the previous one is skipped, as `edit::apply` skips it.
+            let Some(unchanged_length) = range.start.checked_sub(last.old) else { continue };
             last = OffsetPair { old: range.end, new: last.new + unchanged_length + text.len() };
             pairs.push(last);
         }

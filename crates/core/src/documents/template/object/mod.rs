@@ -89,7 +89,7 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
         }
         // If an ignore comment in the template silences one change, make none, so that the object is not left half
         // converted. The caller's text search for old fields then reports the object's other changes.
-        let is_silenced = !silence::take_silenced_in_code(&mut self.edit.remarks, outline.text).is_empty();
+        let is_silenced = !silence::take_silenced_in_text(&mut self.edit.remarks, outline.text).is_empty();
         Ok(if is_silenced || self.edit.splices.is_empty() { ObjectEdit::default() } else { self.edit })
     }
 
