@@ -22,7 +22,7 @@ use linode_migrate_files::read_crds;
 use tracing_subscriber::filter::LevelFilter;
 
 use crate::Exit;
-use crate::confirm_and_report::{Purpose, Question, ask};
+use crate::confirm_and_report::{Question, RunMode, ask};
 use crate::connection::{self, Connection, LogFormat};
 use crate::output::{ReportFormat, terminal_width};
 
@@ -139,18 +139,23 @@ impl Command {
                 plan_from_backup(&backup, &crds, &select, &common, diff)
             }
             Self::Plan { diff, select, common, .. } => {
-                common.with_migrator(&select, Purpose::Plan, async |migrator| migrator.plan(diff).await)
+                common.with_migrator(&select, RunMode::ReadOnly, async |migrator| migrator.plan(diff).await)
             }
             Self::Migrate(RunOptions { dry_run: true, select, common, .. }) => {
                 let shows_diffs = false;
-                common
-                    .with_migrator(&select, Purpose::Plan, async |migrator| migrator.plan(shows_diffs).await)
+                common.with_migrator(&select, RunMode::ReadOnly, async |migrator| {
+                    migrator.plan(shows_diffs).await
+                })
             }
             Self::Rollback(RunOptions { dry_run: true, select, common, .. }) => {
-                common.with_migrator(&select, Purpose::Plan, async |migrator| migrator.plan_rollback().await)
+                common.with_migrator(&select, RunMode::ReadOnly, async |migrator| {
+                    migrator.plan_rollback().await
+                })
             }
             Self::Recover(RunOptions { dry_run: true, select, common, .. }) => {
-                common.with_migrator(&select, Purpose::Plan, async |migrator| migrator.plan_recovery().await)
+                common.with_migrator(&select, RunMode::ReadOnly, async |migrator| {
+                    migrator.plan_recovery().await
+                })
             }
             Self::Migrate(options) => {
                 options.run(Question::Migrate, async |migrator, timeouts| migrator.migrate(timeouts).await)
@@ -182,8 +187,7 @@ fn plan_from_backup(
     common: &CommonOptions,
     shows_diffs: bool,
 ) -> anyhow::Result<Exit> {
-    // A pack can include the rules of an earlier provider upgrade, for outdated files in Git. A cluster has been
-    // through that upgrade, so its backup is planned without them, as the cluster itself would be.
+    // Drop the rules of the provider's previous upgrade, as for a live cluster. Only files in Git still need them.
     let pack = common.connection.pack.clone().load()?.without_previous_upgrade_rules();
     let new_crds = read_crds(crds)?;
     // Some fields are a one-item list in one provider release, and an object in another. Follow the new CRDs.
@@ -193,7 +197,7 @@ fn plan_from_backup(
     let report =
         BackupPlanner { pack: &adapted_pack, release: &new_crds, selection: &selection, shows_diffs }
             .plan(&objects)?;
-    Purpose::Plan.print_report(&report, common.format, &backup.display().to_string())
+    RunMode::ReadOnly.print_report(&report, common.format, &backup.display().to_string())
 }
 
 fn finish(options: FinishOptions, skips_question: bool, mut common: CommonOptions) -> anyhow::Result<Exit> {
@@ -206,13 +210,13 @@ fn finish(options: FinishOptions, skips_question: bool, mut common: CommonOption
         *path = unused_path;
     }
     // Nothing is asked at the start. The migrator calls `confirm` once it knows the consequences.
-    let purpose = Purpose::Change;
+    let run_mode = RunMode::ChangeWithoutAsking;
     let confirm = |consequences: &str| {
         eprintln!("{}", textwrap::fill(consequences, terminal_width().unwrap_or(usize::MAX)));
         if skips_question { Ok(true) } else { ask("Finish? There is no rollback after it.") }
     };
     common
-        .with_migrator(&Select::default(), purpose, async |migrator| migrator.finish(options, confirm).await)
+        .with_migrator(&Select::default(), run_mode, async |migrator| migrator.finish(options, confirm).await)
 }
 
 impl RunOptions {
@@ -225,8 +229,8 @@ impl RunOptions {
         let level = if std::io::stderr().is_terminal() { LevelFilter::WARN } else { LevelFilter::INFO };
         connection::init_logging(LogFormat::Text, level);
         let timeouts = Timeouts { cluster: self.timeout, provider: self.observe_timeout };
-        let purpose = if self.yes { Purpose::Change } else { Purpose::AskThenChange(question) };
-        self.common.with_migrator(&self.select, purpose, async |migrator| work(migrator, timeouts).await)
+        let run_mode = if self.yes { RunMode::ChangeWithoutAsking } else { RunMode::AskThenChange(question) };
+        self.common.with_migrator(&self.select, run_mode, async |migrator| work(migrator, timeouts).await)
     }
 }
 
@@ -235,18 +239,18 @@ impl CommonOptions {
     fn with_migrator(
         self,
         select: &Select,
-        purpose: Purpose,
+        run_mode: RunMode,
         work: impl AsyncFnOnce(&Migrator) -> anyhow::Result<Report>,
     ) -> anyhow::Result<Exit> {
         let limits =
             RequestLimits { concurrency: self.concurrency, per_second: NonZeroU32::new(self.rate_limit) };
         connection::block_on(async {
             let (config, address) = self.connection.load_config().await?;
-            purpose.announce_cluster(&address);
+            run_mode.announce_cluster(&address);
             let (cluster, notes) = self.connection.connect(config, limits).await?;
             let selection = select.resolve(&cluster.pack)?;
             let migrator = Migrator::new(cluster.clone(), selection, self.backup);
-            if !purpose.confirm(&migrator, &address).await? {
+            if !run_mode.confirm(&migrator, &address).await? {
                 eprintln!("Nothing was changed.");
                 return Ok(Exit::WorkLeft);
             }
@@ -257,14 +261,14 @@ impl CommonOptions {
                 result = work(&migrator) => result,
             }?;
             report.notes.extend(notes);
-            // When this runs as the Helm chart's Job, it deletes its own role bindings, so that its rights end with the
-            // run.
+            // As the Helm chart's Job, give up our rights now that there is a report. After an error they stay, for the
+            // Job's next attempt.
             for binding in &self.bindings_to_delete {
                 if let Err(error) = cluster.delete_binding(binding).await {
                     report.notes.push(format!("The Job keeps the rights of the binding {binding}: {error}"));
                 }
             }
-            purpose.print_report(&report, self.format, &address.to_string())
+            run_mode.print_report(&report, self.format, &address.to_string())
         })
     }
 }

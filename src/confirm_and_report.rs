@@ -12,10 +12,10 @@ use crate::Exit;
 use crate::output::{ReportFormat, print, print_styled, terminal_width};
 
 #[derive(Clone, Copy)]
-pub enum Purpose {
-    Plan,
-    /// Changes the cluster, with no question at the start.
-    Change,
+pub enum RunMode {
+    ReadOnly,
+    /// A command in this mode may still ask later, as `finish` does.
+    ChangeWithoutAsking,
     /// Asks first, if there is a terminal.
     AskThenChange(Question),
 }
@@ -42,9 +42,9 @@ pub fn ask(question: &str) -> io::Result<bool> {
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
-impl Purpose {
+impl RunMode {
     pub fn announce_cluster(self, address: &ClusterAddress) {
-        if matches!(self, Self::Change | Self::AskThenChange(_)) {
+        if matches!(self, Self::ChangeWithoutAsking | Self::AskThenChange(_)) {
             eprintln!("Cluster: {address}");
         }
     }
@@ -70,7 +70,7 @@ impl Purpose {
 
     /// Prints the report, and returns the exit code. `subject` names the cluster or the backup, for Markdown.
     pub fn print_report(self, report: &Report, format: ReportFormat, subject: &str) -> anyhow::Result<Exit> {
-        let is_plan = matches!(self, Self::Plan);
+        let is_plan = matches!(self, Self::ReadOnly);
         match format {
             ReportFormat::Text => print_styled(&report.to_text(Layout { width: terminal_width(), is_plan }))?,
             ReportFormat::Json => print(&format!("{:#}\n", serde_json::to_value(report)?))?,

@@ -12,7 +12,7 @@
 //! // The ids of the lossy changes to allow. This conversion loses nothing.
 //! let accepted_decisions: [String; 0] = [];
 //! let converted = linode_migrate::convert(&pack, &bucket, &accepted_decisions);
-//! // `region` replaces `cluster`. The pack's table says that the cluster `de-fra-1` is in the region `de-fra-2`.
+//! // `region` replaces `cluster`. The pack's table says that the storage cluster `de-fra-1` is in the region `de-fra-2`.
 //! assert_eq!(converted.object["spec"]["forProvider"]["region"], "de-fra-2");
 //! # Ok::<(), linode_migrate::PackError>(())
 //! ```

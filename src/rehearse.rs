@@ -15,7 +15,7 @@ use serde_json::Value;
 use crate::Exit;
 use crate::backup;
 use crate::cluster::Select;
-use crate::confirm_and_report::Purpose;
+use crate::confirm_and_report::RunMode;
 use crate::connection::{self, Connection};
 use crate::output::ReportFormat;
 
@@ -74,7 +74,7 @@ impl Rehearse {
         };
         let mut report = rehearsal.run(&objects).await?;
         report.notes.extend(notes);
-        Purpose::Plan.print_report(&report, self.format, &format!("rehearsal on {address}"))
+        RunMode::ReadOnly.print_report(&report, self.format, &format!("rehearsal on {address}"))
     }
 
     async fn read_originals(&self) -> anyhow::Result<Originals> {

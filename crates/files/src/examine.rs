@@ -170,7 +170,8 @@ impl FileText<'_, '_> {
 
     /// The result for a file that was converted or searched as text, and not as parsed YAML.
     fn unparsed_result(&self, edited: Option<String>, remarks: Vec<Remark>) -> ExaminedFile {
-        let examined = self.result_for_goal(edited, remarks.into_iter().map(PlacedRemark::from).collect());
+        let examined =
+            self.result_for_goal(edited, remarks.into_iter().map(PlacedRemark::from_search_hit).collect());
         // A file in another language would break the printed YAML, so it is printed only if the user named it.
         if self.goal == Goal::PrintYaml
             && self.input_file.is_discovered()

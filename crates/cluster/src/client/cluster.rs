@@ -76,7 +76,7 @@ pub struct Cluster {
     /// The plural resource names that API discovery has found so far, by `Kind.group`.
     pub(super) plurals: Arc<std::sync::Mutex<HashMap<String, String>>>,
     /// One permit for each byte of the listed objects that may be worked on at once.
-    pub(super) work_bytes: Arc<Semaphore>,
+    pub(super) work_byte_budget: Arc<Semaphore>,
     /// The concurrency limit: each request holds one permit.
     in_flight: Arc<Semaphore>,
     /// The rate limit: each request waits for one tick.
@@ -96,7 +96,7 @@ impl Cluster {
             pack: Arc::new(pack.without_previous_upgrade_rules()),
             concurrency,
             plurals: Arc::default(),
-            work_bytes: Arc::new(Semaphore::new(WORK_BYTES as usize)),
+            work_byte_budget: Arc::new(Semaphore::new(WORK_BYTES as usize)),
             in_flight: Arc::new(Semaphore::new(concurrency)),
             ticks,
             retry_denials_until: Arc::new(Instant::now().into()),

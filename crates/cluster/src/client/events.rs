@@ -1,4 +1,5 @@
-//! Records Kubernetes Events on the objects that we convert or hand over. An Event names rules and paths, never values.
+//! Records Kubernetes Events on the objects that we convert or hand over. An Event names rules and paths, and no value,
+//! since a value can be secret.
 //! A handover moves a live database from an object of the old kind (`old`) to one of the new kind.
 
 use jiff::Timestamp;

@@ -181,7 +181,7 @@ impl Cluster {
         let reserve_bytes = |object: Value| {
             // An object that exceeds the budget takes all of it, and so is worked on alone.
             let bytes = u32::try_from(json_bytes(&object)).unwrap_or(u32::MAX).min(WORK_BYTES);
-            let permit = self.work_bytes.clone().acquire_many_owned(bytes);
+            let permit = self.work_byte_budget.clone().acquire_many_owned(bytes);
             async move { Ok((object, permit.await)) }
         };
         let work_holding_permit = move |(object, permit)| {

@@ -8,7 +8,7 @@
 use serde_json::{Value, json};
 
 use crate::base::{FieldPath, ManagedFields, Method, Object, Source, escaped_scalar, join};
-use crate::change::{FieldChange, Form, SchemaEffect, Side};
+use crate::change::{FieldChange, JsonType, SchemaEffect, Side};
 use crate::engine::{Target, convert, convert_stored, sends_old_field};
 use crate::findings::registry::STILL_DECLARED;
 use crate::findings::{Finding, Topic};
@@ -139,7 +139,7 @@ impl<'a> Ownership<'a> {
     fn shows_old_type(&self, change: FieldChange<'_>) -> bool {
         match (change.single_object_form(), change.schema_effect()) {
             // The field becomes an object. So a list is old, and so is a map with a key in its old spelling.
-            (Some(Form::Object), _) => {
+            (Some(JsonType::Object), _) => {
                 self.is_whole || self.keys.iter().any(|key| is_old_spelling(change, key))
             }
             // The field becomes a list of one object. So anything that is owned key by key is old.
@@ -155,7 +155,7 @@ impl<'a> Ownership<'a> {
     }
 
     /// Whether the manager sent `form` and not `other`. False if both are owned as a whole, and so look the same.
-    fn shows_rather_than(&self, form: Form, other: Form) -> bool {
+    fn shows_rather_than(&self, form: JsonType, other: JsonType) -> bool {
         if has_keys(form) { !self.keys.is_empty() } else { has_keys(other) && self.is_whole }
     }
 }
@@ -166,6 +166,6 @@ fn is_old_spelling(change: FieldChange<'_>, key: &str) -> bool {
     member.is_some_and(|(new_name, _)| new_name != key)
 }
 
-fn has_keys(form: Form) -> bool {
-    matches!(form, Form::Object | Form::Map)
+fn has_keys(form: JsonType) -> bool {
+    matches!(form, JsonType::Object | JsonType::Map)
 }

@@ -2,6 +2,7 @@
 //!
 //! Uses `bridge` and the layers below it. Start at [`verify`].
 
+mod convertible_values;
 mod draft;
 mod release;
 mod rule_match;

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::base::{Object, items, text};
 use crate::bridge::unbridged;
-use crate::change::Form;
+use crate::change::JsonType;
 use crate::openapi::{
     Break, Diff, SchemaChange, compare_schemas, pack_entry_for, schema_at, storage_version,
 };
@@ -86,7 +86,7 @@ impl CrdSet {
     /// The pack, adjusted to write each single-object field as this release has it: as a list or as an object.
     pub fn adapt_pack_to_crds<'a>(&self, pack: &'a Pack) -> Cow<'a, Pack> {
         pack.adapted_to_schema_forms(|kind, path| {
-            Form::of(schema_at(self.schema(kind, &kind.version)?, path))
+            JsonType::of(schema_at(self.schema(kind, &kind.version)?, path))
         })
     }
 

@@ -9,14 +9,14 @@ use std::collections::{HashMap, HashSet};
 use fastrand::Rng;
 use serde_json::{Map, Value, json};
 
+use super::convertible_values;
 use crate::base::{FieldPath, items};
-use crate::change::values::{Member, MemberType, OldShape, Reshape};
-use crate::change::{FieldChange, Form, Rebuild, ValueConversion};
+use crate::change::{FieldChange, JsonType, Rebuild};
 use crate::openapi::node::{properties, required_fields};
 use crate::openapi::schema_at;
 use crate::rules::{Kind, Pack};
 
-/// The sample with this seed sets every property that it may. Any other sets about half of them.
+/// The sample with this seed sets every property except those in `never_set`. Any other sets about half of them.
 pub const EVERY_FIELD_SEED: u64 = 0;
 
 pub struct Sampler<'a> {
@@ -38,7 +38,8 @@ impl<'a> Sampler<'a> {
                 changes.entry(path).or_default().push(change);
             }
         }
-        // A rule can name a field that this schema lacks. Such a field must not affect which others are set.
+        // A rule can name a field that this schema lacks. That is harmless in `changes`, where it is never looked up,
+        // but it must not affect which other fields are set.
         let changes_in_schema: Vec<_> =
             pack.field_changes(kind).filter(|change| !schema_at(schema, change.old).is_null()).collect();
         let rebuild = pack.rebuild_of(kind).map(|(_, rebuild)| rebuild);
@@ -73,7 +74,8 @@ fn fields_to_always_set(changes: &[FieldChange<'_>], rebuild: Option<&Rebuild>) 
     moved_fields.chain(id_field).cloned().collect()
 }
 
-/// Never set a spec field that a person has to convert, nor the field that another one moves to.
+/// Never set a spec field that a person has to convert. And if a rule moves `a` to `b`, never set `b`: a random value
+/// would contradict the moved one.
 fn fields_to_never_set(changes: &[FieldChange<'_>]) -> HashSet<FieldPath> {
     let mut fields = HashSet::new();
     for change in changes {
@@ -81,8 +83,7 @@ fn fields_to_never_set(changes: &[FieldChange<'_>]) -> HashSet<FieldPath> {
             // For a rule on a list's entries, such as `tags[]`, leave out the whole list.
             fields.insert(change.old.without_trailing_each());
         }
-        // If `a` moves to `b`, a random `b` would contradict `a`. A rule with a lookup table is the exception, because
-        // `value_for_change` takes both values from one row of the table.
+        // With a lookup table, such as from `cluster` to `region`, `b` may be set: both values come from one row.
         if let Some(destination) = change.destination()
             && change.lookup().is_none()
         {
@@ -108,17 +109,19 @@ impl Generator<'_> {
         if let Some(listed) = self.random.choice(items(&schema["enum"])) {
             return listed.clone();
         }
-        match Form::of(schema).unwrap_or(Form::Any) {
-            Form::List => {
+        match JsonType::of(schema).unwrap_or(JsonType::Any) {
+            JsonType::List => {
                 let length = self.random.u8(1..=2);
                 (0..length).map(|_| self.generate_list_entry(schema, path)).collect()
             }
-            Form::Map => json!({"key": self.generate_value(&schema["additionalProperties"], &path.key("*"))}),
-            Form::Any if schema["properties"].is_null() => "text".into(),
-            Form::Object | Form::Any => self.generate_object(schema, path),
-            Form::String => format!("text-{}", self.random.u8(..)).into(),
-            Form::Number | Form::Integer => self.random.u8(1..).into(),
-            Form::Boolean => self.random.bool().into(),
+            JsonType::Map => {
+                json!({"key": self.generate_value(&schema["additionalProperties"], &path.key("*"))})
+            }
+            JsonType::Any if schema["properties"].is_null() => "text".into(),
+            JsonType::Object | JsonType::Any => self.generate_object(schema, path),
+            JsonType::String => format!("text-{}", self.random.u8(..)).into(),
+            JsonType::Number | JsonType::Integer => self.random.u8(1..).into(),
+            JsonType::Boolean => self.random.bool().into(),
         }
     }
 
@@ -134,9 +137,9 @@ impl Generator<'_> {
         let mut members = Map::new();
         for (key, field_schema) in properties(schema) {
             let field_path = path.key(key);
-            let is_set = self.seed == EVERY_FIELD_SEED
-                || self.random.bool()
-                || self.required.iter().any(|required| required.is_within(&field_path));
+            let is_or_contains_required =
+                self.required.iter().any(|required| required.is_within(&field_path));
+            let is_set = self.seed == EVERY_FIELD_SEED || self.random.bool() || is_or_contains_required;
             if is_set && !self.sampler.never_set.contains(&field_path) {
                 members.insert(key.clone(), self.generate_value(field_schema, &field_path));
             }
@@ -148,90 +151,20 @@ impl Generator<'_> {
     /// A value that the field's rule can convert. None where any value of the schema will do.
     fn value_accepted_by_rule(&mut self, schema: &Value, path: &FieldPath) -> Option<Value> {
         let sampler = self.sampler;
-        // A rebuilt kind goes by that rule alone. Where the rule maps a field's values, pick one of those that it maps.
+        // If the kind has a `rebuild` rule, its field rules do not apply.
         if let Some(rebuild) = sampler.rebuild {
-            let field = rebuild.fields.iter().find(|field| field.from.contains(path))?;
-            let old_values = field.values.keys();
-            return self.random.choice(old_values).map(|value| json!(value));
+            return convertible_values::for_rebuild(&mut self.random, rebuild, path);
         }
-        let changes = sampler.changes.get(path)?;
-        changes.iter().find_map(|change| self.value_for_change(*change, schema, path))
-    }
-
-    /// A value that `change` can convert, for its old or new `path`. None where any value of the schema will do.
-    fn value_for_change(
-        &mut self,
-        change: FieldChange<'_>,
-        schema: &Value,
-        path: &FieldPath,
-    ) -> Option<Value> {
-        let is_old_path = path == change.old;
-        if let Some(lookup) = change.lookup() {
-            // Seed a new `Rng`, so that every call for this sample picks the same table row. The old and the new
-            // field then agree.
-            let (old, new) = Rng::with_seed(self.seed).choice(&lookup.table)?;
-            return Some(json!(if is_old_path { old } else { new }));
-        }
-        if !is_old_path {
-            return None;
-        }
-        match change.conversion {
-            ValueConversion::Reshape(reshape) => Some(self.value_before_reshape(reshape)),
-            // A regex replacement. The pack gives an example of a text that it matches.
-            ValueConversion::Rewrite(rewrite) => rewrite.example.clone().map(Value::from),
-            // A fixed list of old and new values.
-            ValueConversion::Mapping(mapping) => {
-                self.random.choice(&mapping.pairs).map(|pair| pair.from.clone())
+        for change in sampler.changes.get(path)? {
+            // A list can become a single value only if it has exactly one entry.
+            let unwraps_list = change.retype().is_some_and(|retype| retype.from == JsonType::List);
+            if unwraps_list && path == change.old {
+                return Some(json!([self.generate_list_entry(schema, path)]));
             }
-            // A change of JSON type. A list converts only if it has one entry, and a string only if it parses.
-            ValueConversion::Retype(retype) => match (retype.from, retype.to) {
-                (Form::List, _) => Some(json!([self.generate_list_entry(schema, path)])),
-                (Form::String, Form::Boolean) => Some(self.random.bool().to_string().into()),
-                (Form::String, Form::Number | Form::Integer) => Some(self.random.u8(..).to_string().into()),
-                _ => None,
-            },
-            _ => None,
-        }
-    }
-
-    /// A valid old value for a `reshape` rule, which turns a field into an object with typed members (keys).
-    /// It is `[{dayOfWeek: monday}]` if the field was a list, and `{day_of_week: monday}` if it was a map of strings.
-    fn value_before_reshape(&mut self, reshape: &Reshape) -> Value {
-        let mut entry = Map::new();
-        for (name, member) in &reshape.shape.members {
-            let value = self.generate_member(member);
-            match reshape.was {
-                OldShape::List => {
-                    entry.insert(name.clone(), value);
-                }
-                OldShape::Map => {
-                    let old_key = member.old_key.as_ref().unwrap_or(name);
-                    let text = if value.is_string() { value } else { Value::String(value.to_string()) };
-                    entry.insert(old_key.clone(), text);
-                }
+            if let Some(value) = convertible_values::for_change(&mut self.random, self.seed, *change, path) {
+                return Some(value);
             }
         }
-        match reshape.was {
-            OldShape::List => json!([entry]),
-            OldShape::Map => Value::Object(entry),
-        }
-    }
-
-    /// A valid old value of one member.
-    fn generate_member(&mut self, member: &Member) -> Value {
-        // `names` has the words that stand for numbers, such as `monday` for 1.
-        if let Some(name) = self.random.choice(member.names.keys()) {
-            return json!(name);
-        }
-        if let Some(allowed_string) = self.random.choice(&member.values) {
-            return json!(allowed_string);
-        }
-        match member.value_type {
-            MemberType::String => "text".into(),
-            MemberType::Number => {
-                let bounds: Vec<_> = [member.min, member.max].into_iter().flatten().collect();
-                self.random.choice(bounds).unwrap_or(1).into()
-            }
-        }
+        None
     }
 }

@@ -17,7 +17,7 @@ use super::side::side_of;
 use super::widen::bridged;
 use crate::base::names::STAND_IN;
 use crate::base::{FieldPath, Object, UnreadableMark};
-use crate::change::{FieldChange, Form, SchemaEffect, Section, Side};
+use crate::change::{FieldChange, JsonType, SchemaEffect, Section, Side};
 use crate::engine::{FieldSchema, Target};
 use crate::openapi::{
     VersionSchemas, pack_entry_for, property_names, schema_at, schema_at_loosely, storage_version,
@@ -161,7 +161,7 @@ fn field_schema(change: FieldChange<'_>, side: Side, provider_schema: &Value) ->
     // For a list, the members are those of its entries.
     let members = property_names(schema.get("items").unwrap_or(schema));
     let may_be_list_or_object = side == Side::After && change.single_object_form().is_some();
-    let form = if may_be_list_or_object { Form::of(schema) } else { None };
+    let form = if may_be_list_or_object { JsonType::of(schema) } else { None };
     FieldSchema { side, members, form }
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use crate::base::names::BRIDGE;
 use crate::base::{FieldPath, UnreadableMark, Versioned, text};
-use crate::change::{FieldChange, Form, Section};
+use crate::change::{FieldChange, JsonType, Section};
 use crate::openapi::node::{PRESERVE_UNKNOWN, properties};
 use crate::openapi::version_schema;
 use crate::rules::{Kind, Pack};
@@ -20,7 +20,7 @@ pub(super) struct Mark {
     pub original_keywords: Option<Map<String, Value>>,
     /// The field's earlier form, when it changed and no rule covers that.
     #[serde(rename = "uncovered", default, skip_serializing_if = "Option::is_none")]
-    pub uncovered_form: Option<Form>,
+    pub uncovered_form: Option<JsonType>,
 }
 
 impl Versioned for Mark {
@@ -49,7 +49,7 @@ impl Mark {
 /// A field that the provider changed with no rule for it in the pack. The bridge widens it to keep its stored values.
 pub struct UncoveredField {
     pub path: FieldPath,
-    pub earlier_form: Form,
+    pub earlier_form: JsonType,
 }
 
 /// The fields that the CRD marks as uncovered, and for which the pack still has no rule or waiver (a statement that the

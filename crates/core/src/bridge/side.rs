@@ -4,7 +4,7 @@
 use serde_json::Value;
 
 use crate::base::FieldPath;
-use crate::change::{FieldChange, Form, SchemaEffect, Side};
+use crate::change::{FieldChange, JsonType, SchemaEffect, Side};
 use crate::openapi::{is_required, schema_at_loosely};
 use crate::rules::{Kind, Pack};
 
@@ -15,12 +15,14 @@ pub fn side_of(pack: &Pack, kind: &Kind, change: FieldChange<'_>, root: &Value) 
     }
     let field = schema_at_loosely(root, change.old);
     // The new field holds one object, and a release may ship it as a list of one or as a plain object.
-    if change.single_object_form().is_some() && matches!(Form::of(field), Some(Form::List | Form::Object)) {
+    if change.single_object_form().is_some()
+        && matches!(JsonType::of(field), Some(JsonType::List | JsonType::Object))
+    {
         return Some(Side::After);
     }
     let after_if = |is_after: bool| Some(if is_after { Side::After } else { Side::Before });
     match change.schema_effect() {
-        SchemaEffect::Type { from, to } => match Form::of(field) {
+        SchemaEffect::Type { from, to } => match JsonType::of(field) {
             Some(form) if form == to => Some(Side::After),
             Some(form) if form == from => Some(Side::Before),
             Some(_) => None,

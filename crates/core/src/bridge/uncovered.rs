@@ -9,7 +9,7 @@ use super::installed::CrdSummary;
 use super::mark::{UncoveredField, is_reset_when_omitted, unbridged, uncovered_fields};
 use super::widen::bridged_with_uncovered;
 use crate::base::UnreadableMark;
-use crate::change::{Form, Section, Side};
+use crate::change::{JsonType, Section, Side};
 use crate::openapi::{self, Break, SchemaChange, property_names, schema_at, version_schema};
 use crate::rules::{Kind, Pack};
 
@@ -76,7 +76,7 @@ fn field_pruned_by(schema_break: &Break, stored_schema: &Value) -> Option<Uncove
     }
     // A list's entries cannot be left untyped on their own, so take the whole list: `rules[]` -> `rules`.
     let path = schema_break.path.as_ref()?.without_trailing_each();
-    let earlier_form = Form::of(schema_at(stored_schema, &path))?;
+    let earlier_form = JsonType::of(schema_at(stored_schema, &path))?;
     Some(UncoveredField { path, earlier_form })
 }
 
@@ -99,7 +99,7 @@ fn settings_lost_by_downgrade(
         let path = settings.key(&name);
         if is_reset_when_omitted(pack, kind, &path)
             && schema_at(downgraded, &path).is_null()
-            && let Some(earlier_form) = Form::of(schema_at(upgraded, &path))
+            && let Some(earlier_form) = JsonType::of(schema_at(upgraded, &path))
         {
             lost.push(UncoveredField { path, earlier_form });
         }

@@ -19,7 +19,7 @@ use super::side::side_of;
 use crate::base::names::TOOL;
 use crate::base::{FieldPath, Location, Part, UnreadableMark, text};
 use crate::change::values::MemberType;
-use crate::change::{FieldChange, Form, Side};
+use crate::change::{FieldChange, JsonType, Side};
 use crate::openapi::node::{PRESERVE_UNKNOWN, cel_rules};
 use crate::openapi::{schema_at_loosely, schema_location_loosely, version_schema, version_schema_location};
 use crate::rules::{Kind, Pack};
@@ -89,7 +89,7 @@ fn widen_version(
     }
     for field in uncovered {
         let has_earlier_form_again =
-            Form::of(schema_at_loosely(provider_schema, &field.path)) == Some(field.earlier_form);
+            JsonType::of(schema_at_loosely(provider_schema, &field.path)) == Some(field.earlier_form);
         if !has_earlier_form_again {
             open_field(provider_schema, &field.path, Some(field.earlier_form), widened)?;
         }
@@ -142,7 +142,7 @@ fn path_to_open(
 fn open_field(
     provider_schema: &Value,
     path: &FieldPath,
-    uncovered_form: Option<Form>,
+    uncovered_form: Option<JsonType>,
     widened: &mut Value,
 ) -> Result<(), UnreadableMark> {
     let at = schema_location_loosely(provider_schema, path);
@@ -162,7 +162,7 @@ fn open_field(
     Ok(())
 }
 
-fn new_untyped_field(uncovered_form: Option<Form>) -> Value {
+fn new_untyped_field(uncovered_form: Option<JsonType>) -> Value {
     let description = format!("Removed from the provider. {TOOL} keeps it visible during the upgrade.");
     let mut field = json!({"description": description});
     Mark { original_keywords: None, uncovered_form }.write_and_preserve_unknown(&mut field);
@@ -170,7 +170,7 @@ fn new_untyped_field(uncovered_form: Option<Form>) -> Value {
 }
 
 /// Moves the `REMOVED_KEYWORDS` of the schema `field` into a mark, unless the field is open already.
-fn remove_type(field: &mut Value, uncovered_form: Option<Form>) -> Result<(), UnreadableMark> {
+fn remove_type(field: &mut Value, uncovered_form: Option<JsonType>) -> Result<(), UnreadableMark> {
     let earlier_mark = Mark::read(field)?;
     let is_open = earlier_mark.is_some() && field[PRESERVE_UNKNOWN] == true;
     if is_open {

@@ -3,7 +3,7 @@
 //! A rule changes either a whole kind or one field. A field at an old path becomes a field at a new path, or is
 //! removed, through a [value conversion](values). A section is a part of the object, such as `spec.forProvider`.
 
-mod form;
+mod json_type;
 mod kind;
 mod pattern;
 mod rebuild;
@@ -12,7 +12,7 @@ pub mod values;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::form::Form;
+pub use self::json_type::JsonType;
 pub use self::kind::{KindChange, Replace};
 pub use self::pattern::Pattern;
 pub use self::rebuild::{Carried, Rebuild};
@@ -152,7 +152,7 @@ impl<'a> FieldChange<'a> {
     }
 
     /// For a `block` or `reshape` rule, how it writes its one object: in a list of one (`List`) or plain (`Object`).
-    pub fn single_object_form(self) -> Option<Form> {
+    pub fn single_object_form(self) -> Option<JsonType> {
         match self.conversion {
             ValueConversion::Block(block) => Some(block.becomes),
             ValueConversion::Reshape(reshape) => Some(reshape.becomes),

@@ -6,34 +6,25 @@
 //! 3. The caller writes the documents back as text. For YAML that is embedded in a string, such as a ConfigMap's value,
 //!    `rewrite_embedded_yaml` does steps 2 and 3.
 
-use std::ops::Range;
-
 use serde_json::Value;
 
 use super::context::Context;
-use super::remark::Remark;
-use super::scan::{self, Coverage, ScanHints};
-use super::{checked, nested, silence};
+use super::remark::{PlacedRemark, Remark};
+use super::{nested, silence, text_search};
 use crate::base::Location;
 use crate::syntax::{ParsedYaml, is_collection};
 
-/// The converted documents, not yet written as text. `documents` and `remarks` have one entry for each document.
+/// The converted documents, not yet written as text.
 #[derive(Clone, Default)]
 pub struct Draft {
     pub documents: Vec<Value>,
+    /// The remarks of each document, in the order of `documents`.
     pub remarks: Vec<Vec<Remark>>,
-    /// Further places that the text search skips, by document index. Empty unless the caller adds to it: the Kustomize
-    /// converter adds the patches that it has converted itself.
-    pub checked_places: Vec<(usize, Location)>,
-    /// The changes that an ignore comment turns off, by document index. Their objects are not converted.
+    /// Places that step 2 need not search, each with its document's index. The Kustomize converter adds the patches
+    /// that it has converted itself.
+    pub places_to_skip: Vec<(usize, Location)>,
+    /// The changes that an ignore comment turned off, each with its document's index.
     pub silenced_changes: Vec<(usize, Remark)>,
-}
-
-/// A remark, with the bytes to highlight for it.
-pub struct PlacedRemark {
-    pub remark: Remark,
-    /// The range in the whole text.
-    pub range: Range<usize>,
 }
 
 impl Draft {
@@ -55,15 +46,16 @@ impl Draft {
         let original = &parsed.documents[index];
         let remarks = &mut self.remarks[index];
         for silenced in silence::take_silenced(remarks, parsed, index) {
-            // Conversion made no change for a remark that is only reported, so there is nothing to undo.
+            // This remark described no change, so there is nothing to undo.
             if silenced.is_report_only {
                 continue;
             }
-            // An object is converted whole or not at all. Restore it, and leave its other changes to the user.
-            let object_at = nested::object_around(original, &silenced.finding.path);
-            let original_object = object_at.get(original).cloned().unwrap_or_default();
-            object_at.set(&mut self.documents[index], original_object);
-            for remark in remarks.iter_mut().filter(|remark| remark.is_under(&object_at)) {
+            // An object is converted whole or not at all, so restore all of it.
+            let object_location = nested::object_around(original, &silenced.finding.path);
+            let original_object = object_location.get(original).cloned().unwrap_or_default();
+            object_location.set(&mut self.documents[index], original_object);
+            // Its other changes are now undone too. Tell the user to make those by hand.
+            for remark in remarks.iter_mut().filter(|remark| remark.is_under(&object_location)) {
                 silence::make_manual(remark);
             }
             self.silenced_changes.push((index, silenced));
@@ -86,8 +78,8 @@ impl Draft {
             if let Some(edited) = parsed.edited_text(&self.documents) {
                 *text = edited;
             } else {
-                let noun_in_message = "text";
-                remarks.push(Remark::unsafe_edit(noun_in_message));
+                // The message is "This text cannot be edited in place".
+                remarks.push(Remark::unsafe_edit("text"));
             }
         }
         remarks
@@ -102,61 +94,8 @@ impl Draft {
                 placed.push(PlacedRemark { remark: remark.clone(), range });
             }
         }
-        let search_hits = self.search_unchecked_text(context, parsed, &placed);
+        let search_hits = text_search::search_remaining_text(context, parsed, &self.places_to_skip, &placed);
         placed.extend(search_hits);
         placed
-    }
-
-    /// Searches the text that conversion has not looked at for the names of old kinds and fields.
-    fn search_unchecked_text(
-        &self,
-        context: &Context<'_>,
-        parsed: &ParsedYaml,
-        conversion_remarks: &[PlacedRemark],
-    ) -> Vec<PlacedRemark> {
-        // For each document, the subtrees that conversion understands, such as a Usage's `spec.of`.
-        let checked_by_document: Vec<_> =
-            parsed.documents.iter().map(|document| checked::subtrees(context, document)).collect();
-        if checked_by_document.iter().all(checked::is_whole_document) {
-            return Vec::new();
-        }
-        // Conversion has already searched inside some string values. Do not report the same bytes again.
-        let is_inside_string = |placed: &&PlacedRemark| placed.remark.byte_range.is_some();
-        let reported_ranges =
-            conversion_remarks.iter().filter(is_inside_string).map(|placed| placed.range.clone());
-        let hints = ScanHints::new(self.checked_ranges(parsed, &checked_by_document), reported_ranges);
-
-        let mut hits = scan::in_manifests(context, &parsed.text, &hints);
-        silence::take_silenced_in_text(&mut hits, &parsed.text);
-        hits.into_iter().map(PlacedRemark::from).collect()
-    }
-
-    /// The byte ranges of the checked subtrees and of `checked_places`. `Coverage` says how much of each was checked.
-    fn checked_ranges(
-        &self,
-        parsed: &ParsedYaml,
-        checked_by_document: &[checked::Subtrees],
-    ) -> Vec<(Range<usize>, Coverage)> {
-        let mut ranges = Vec::new();
-        for (index, subtrees) in checked_by_document.iter().enumerate() {
-            for (at, coverage) in subtrees {
-                if let Some(range) = parsed.range(index, at) {
-                    ranges.push((range, *coverage));
-                }
-            }
-        }
-        for (index, at) in &self.checked_places {
-            if let Some(range) = parsed.range(*index, at) {
-                ranges.push((range, Coverage::Whole));
-            }
-        }
-        ranges
-    }
-}
-
-impl From<Remark> for PlacedRemark {
-    /// For a hit of the text search. The string that was searched is the whole text, so the two ranges are the same.
-    fn from(remark: Remark) -> Self {
-        Self { range: remark.byte_range.clone().unwrap_or_default(), remark }
     }
 }

@@ -24,6 +24,20 @@ pub struct Remark {
     pub is_report_only: bool,
 }
 
+/// A remark, with the bytes to highlight for it.
+pub struct PlacedRemark {
+    pub remark: Remark,
+    /// The range in the whole text.
+    pub range: Range<usize>,
+}
+
+impl PlacedRemark {
+    /// For a hit of a search through a whole text. Its `byte_range` already counts from the start of that text.
+    pub fn from_search_hit(hit: Remark) -> Self {
+        Self { range: hit.byte_range.clone().unwrap_or_default(), remark: hit }
+    }
+}
+
 impl From<Finding> for Remark {
     fn from(finding: Finding) -> Self {
         Self { finding, object: None, byte_range: None, fixable: false, is_report_only: false }

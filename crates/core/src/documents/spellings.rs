@@ -3,7 +3,7 @@
 
 use super::paths::is_list_entry;
 use crate::base::Part;
-use crate::change::{FieldChange, Form};
+use crate::change::{FieldChange, JsonType};
 use crate::rules::{Kind, Pack};
 
 #[derive(Default)]
@@ -47,7 +47,7 @@ impl<'a> Spellings<'a> {
     /// that the path has after that field, if any.
     fn push_index(&mut self, change: FieldChange<'a>, given_index: Option<&Part>) {
         let index = given_index.cloned().unwrap_or(Part::Index(0));
-        let loses_list = change.retype().is_some_and(|retype| retype.from == Form::List);
+        let loses_list = change.retype().is_some_and(|retype| retype.from == JsonType::List);
         if loses_list {
             if given_index.is_some() {
                 self.respelled_by.get_or_insert(change);

@@ -11,7 +11,7 @@ use super::Context;
 use super::effect::{Effect, Impact};
 use crate::base::{join, text};
 use crate::change::values::{Check, FailsOn, Mapping, Member, MemberType, OldShape, Rewrite, Shape, Table};
-use crate::change::{Form, Section, ValueConversion};
+use crate::change::{JsonType, Section, ValueConversion};
 use crate::rules::Kind;
 
 /// The transforms that turn the old form of a value into the new. None where no transform can do that.
@@ -212,7 +212,7 @@ fn map_transform(pairs: impl IntoIterator<Item = (String, Value)>) -> Value {
 
 /// Whether a transform already gives values of this type. Where the path does not change, this is the only
 /// sign that a patch is converted.
-pub fn outputs_type(transform: Option<&Value>, form: Form) -> bool {
+pub fn outputs_type(transform: Option<&Value>, form: JsonType) -> bool {
     let Some(transform) = transform else { return false };
     let converts_to_type = transform["convert"]["toType"] == type_name(form);
     converts_to_type
@@ -221,15 +221,15 @@ pub fn outputs_type(transform: Option<&Value>, form: Form) -> bool {
             .is_some_and(|pairs| pairs.values().all(|value| form.matches_value(value)))
 }
 
-fn convert_to(form: Form) -> Value {
+fn convert_to(form: JsonType) -> Value {
     convert_transform(type_name(form))
 }
 
-fn type_name(form: Form) -> &'static str {
+fn type_name(form: JsonType) -> &'static str {
     match form {
-        Form::Number => "float64",
-        Form::Integer => "int64",
-        Form::Boolean => "bool",
+        JsonType::Number => "float64",
+        JsonType::Integer => "int64",
+        JsonType::Boolean => "bool",
         _ => "string",
     }
 }

@@ -10,7 +10,7 @@ use super::Target;
 use super::kept::Kept;
 use crate::base::{FieldPath, Location, Managed, ManagedFields, Object, inline_or_hidden, is_sensitive_at};
 use crate::change::values::Lookup;
-use crate::change::{FieldChange, Form, SchemaEffect, Section, Side};
+use crate::change::{FieldChange, JsonType, SchemaEffect, Section, Side};
 use crate::findings::registry::NOT_RECOVERABLE;
 use crate::findings::{Finding, Severity};
 use crate::rules::Pack;
@@ -69,7 +69,7 @@ impl Recoverer<'_> {
     }
 
     /// Recovers a map of strings that became a typed object, or a list of one. Pruning leaves it empty or partial.
-    fn recover_map(&mut self, change: FieldChange<'_>, new_form: Option<Form>) {
+    fn recover_map(&mut self, change: FieldChange<'_>, new_form: Option<JsonType>) {
         let at = change.old.location_before_list();
         let applied = at.get(&self.last_applied);
         // If the manifest itself has an empty value, nothing was lost.
@@ -128,8 +128,8 @@ impl Recoverer<'_> {
     }
 
     /// Recovers a field that changed between list and object. Pruning leaves its old form as `[{}]` or `{}`.
-    fn recover_list_or_object(&mut self, path: &FieldPath, old_form: Form) {
-        let emptied = if old_form == Form::List { json!([{}]) } else { json!({}) };
+    fn recover_list_or_object(&mut self, path: &FieldPath, old_form: JsonType) {
+        let emptied = if old_form == JsonType::List { json!([{}]) } else { json!({}) };
         for (at, _) in path.find(self.object).into_iter().filter(|(_, value)| **value == emptied) {
             if let Some(applied) = at.get(&self.last_applied)
                 && old_form.matches_value(applied)
@@ -224,14 +224,14 @@ fn is_empty(value: &Value) -> bool {
 /// only the members whose key is renamed: `{day_of_week: "7", frequency: weekly}` -> `{frequency: weekly}`.
 fn is_pruned_remainder(
     change: FieldChange<'_>,
-    new_form: Option<Form>,
+    new_form: Option<JsonType>,
     stored: &Value,
     original: &Value,
 ) -> bool {
     let (Some(stored), Some(original)) = (stored.as_object(), original.as_object()) else { return false };
     let is_smaller_old_map = stored.len() < original.len()
         && stored.iter().all(|(key, value)| original.contains_key(key) && value.is_string());
-    if new_form != Some(Form::Object) || !is_smaller_old_map {
+    if new_form != Some(JsonType::Object) || !is_smaller_old_map {
         return false;
     }
     original.iter().all(|(key, value)| match stored.get(key) {

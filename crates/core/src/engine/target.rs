@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::base::FieldPath;
-use crate::change::{Form, Side};
+use crate::change::{JsonType, Side};
 
 /// What a CRD says about one field that a rule covers.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,7 +12,7 @@ pub struct FieldSchema {
     /// The keys that the CRD lists inside the field. They may include some that the rule does not know.
     pub members: Vec<String>,
     /// `List` or `Object`, for a field that a release may have in either form.
-    pub form: Option<Form>,
+    pub form: Option<JsonType>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,7 +31,7 @@ impl Target {
         }
     }
 
-    pub fn form(&self, path: &FieldPath) -> Option<Form> {
+    pub fn form(&self, path: &FieldPath) -> Option<JsonType> {
         match self {
             Self::All(_) => None,
             Self::Fields(fields) => fields.get(path)?.form,

@@ -87,7 +87,7 @@ fn objects_of_old_and_new_kinds(pack: &Pack, rendered: &str) -> Vec<Value> {
         if !kinds().any(|kind| text.contains(&kind.group)) {
             continue;
         }
-        let Ok(documents) = crate::syntax::yaml::parse_as_helm(text) else { continue };
+        let Ok(documents) = crate::syntax::yaml::parse_allowing_repeated_keys(text) else { continue };
         for document in documents {
             let candidates = match document.get("items") {
                 Some(list) => items(list).to_vec(),

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::base::{FieldPath, join, one_line, text};
-use crate::change::Form;
+use crate::change::JsonType;
 use crate::rules::Kind;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -23,13 +23,13 @@ pub enum SchemaChange {
     },
     /// The type changed, and at least one of the two types is not a scalar.
     Reshaped {
-        from: Form,
-        to: Form,
+        from: JsonType,
+        to: JsonType,
     },
     /// One scalar type became another.
     Retyped {
-        from: Form,
-        to: Form,
+        from: JsonType,
+        to: JsonType,
     },
     NewlyRequired,
     /// Fewer values are allowed.

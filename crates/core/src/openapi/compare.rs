@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::node::{cel_rules, properties, required_fields, required_parameter};
 use super::{Break, CEL_RESTRICTION_PREFIX, Diff, SchemaChange, is_required, schema_at_loosely};
 use crate::base::{FieldPath, inline, items, join, text};
-use crate::change::Form;
+use crate::change::JsonType;
 use crate::change::Section;
 use crate::change::values::Limits;
 use crate::rules::Kind;
@@ -33,8 +33,8 @@ impl SchemaComparison<'_> {
 
     /// Compares the two schemas of the field at `path`, and recursively those of the fields inside it.
     fn compare(&mut self, old: &Value, new: &Value, path: &FieldPath) {
-        // `Form` is the field's type. It is None where there is no schema, which ends the recursion.
-        let (Some(from), Some(to)) = (Form::of(old), Form::of(new)) else { return };
+        // `JsonType` is the field's type. It is None where there is no schema, which ends the recursion.
+        let (Some(from), Some(to)) = (JsonType::of(old), JsonType::of(new)) else { return };
         if from != to && !is_wider(from, to, new) {
             self.record_new_type(old, new, from, to, path);
             return;
@@ -63,7 +63,7 @@ impl SchemaComparison<'_> {
     }
 
     /// Records that a field's type changed `from` one form `to` another, and compares what is still comparable.
-    fn record_new_type(&mut self, old: &Value, new: &Value, from: Form, to: Form, path: &FieldPath) {
+    fn record_new_type(&mut self, old: &Value, new: &Value, from: JsonType, to: JsonType, path: &FieldPath) {
         if from.is_scalar() && to.is_scalar() {
             self.record(path, SchemaChange::Retyped { from, to });
             self.record_restrictions(old, new, path);
@@ -71,9 +71,9 @@ impl SchemaComparison<'_> {
         }
         self.record(path, SchemaChange::Reshaped { from, to });
         // If a list became its single entry, or the reverse, compare the entries. Report them under the old paths.
-        if from == Form::List && Form::of(&old["items"]) == Some(to) {
+        if from == JsonType::List && JsonType::of(&old["items"]) == Some(to) {
             self.compare(&old["items"], new, &path.each());
-        } else if to == Form::List && Form::of(&new["items"]) == Some(from) {
+        } else if to == JsonType::List && JsonType::of(&new["items"]) == Some(from) {
             self.compare(old, &new["items"], path);
         }
     }
@@ -95,13 +95,13 @@ impl SchemaComparison<'_> {
 }
 
 /// Whether the new type `to`, with the schema `new`, accepts every value of the type `from`. That breaks nothing.
-fn is_wider(from: Form, to: Form, new: &Value) -> bool {
+fn is_wider(from: JsonType, to: JsonType, new: &Value) -> bool {
     match to {
-        Form::Any if new["x-kubernetes-int-or-string"] == true => {
-            matches!(from, Form::Integer | Form::String)
+        JsonType::Any if new["x-kubernetes-int-or-string"] == true => {
+            matches!(from, JsonType::Integer | JsonType::String)
         }
-        Form::Any => true,
-        Form::Number => from == Form::Integer,
+        JsonType::Any => true,
+        JsonType::Number => from == JsonType::Integer,
         _ => false,
     }
 }

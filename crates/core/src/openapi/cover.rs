@@ -3,7 +3,7 @@
 
 use super::{Break, CEL_RESTRICTION_PREFIX, SchemaChange};
 use crate::base::FieldPath;
-use crate::change::{FieldChange, Form, KindChange, Rule, SchemaEffect};
+use crate::change::{FieldChange, JsonType, KindChange, Rule, SchemaEffect};
 use crate::rules::{Fate, Kind, Pack};
 
 /// The pack's entry for this version of this CRD.
@@ -89,10 +89,10 @@ fn field_rule_describes(field: FieldChange<'_>, path: &FieldPath, change: &Schem
     }
 }
 
-fn is_list_or_object(form: Form) -> bool {
-    matches!(form, Form::List | Form::Object)
+fn is_list_or_object(form: JsonType) -> bool {
+    matches!(form, JsonType::List | JsonType::Object)
 }
 
-fn expects_old_type(field: FieldChange<'_>, old_type: Form) -> bool {
+fn expects_old_type(field: FieldChange<'_>, old_type: JsonType) -> bool {
     matches!(field.schema_effect(), SchemaEffect::Type { from, .. } if from == old_type)
 }

@@ -6,14 +6,14 @@ use serde_json::Value;
 
 use super::node::{PRESERVE_UNKNOWN, required_fields};
 use crate::base::{FieldPath, Location, items};
-use crate::change::Form;
+use crate::change::JsonType;
 use crate::change::Section;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Misfit {
     Unknown,
     /// The value does not have this type.
-    NotA(Form),
+    NotA(JsonType),
     /// The value is not in the schema's `enum`.
     NotListed,
     Missing,
@@ -54,7 +54,7 @@ fn collect_misfits(schema: &Value, value: &Value, at: &Location, violations: &mu
     if value.is_null() {
         return;
     }
-    let Some(form) = Form::of(schema) else { return };
+    let Some(form) = JsonType::of(schema) else { return };
     if !form.matches_value(value) {
         violations.push((at.clone(), Misfit::NotA(form)));
         return;

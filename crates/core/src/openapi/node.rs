@@ -3,11 +3,11 @@
 use serde_json::Value;
 
 use crate::base::{FieldPath, items, text};
-use crate::change::{Form, Section};
+use crate::change::{JsonType, Section};
 
 pub const PRESERVE_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
 
-impl Form {
+impl JsonType {
     /// The type that the schema gives its field. None where there is no schema.
     pub fn of(schema: &Value) -> Option<Self> {
         if !schema.is_object() {

@@ -16,7 +16,7 @@ use crate::change::values::{
     self, Check, Discard, FailsOn, Limits, Lookup, Mapping, OldShape, Pair, Shape, Table,
 };
 use crate::change::{
-    Change, FieldPaths, Form, KindChange, Pattern, Rebuild, Replace, Section, Side, ValueConversion,
+    Change, FieldPaths, JsonType, KindChange, Pattern, Rebuild, Replace, Section, Side, ValueConversion,
 };
 
 pub trait Action {
@@ -251,7 +251,7 @@ impl Action for Reshape {
             context.ensure_not_in_place("`was: list`")?;
         }
         ensure_outside_lists(&self.field)?;
-        let reshape = values::Reshape { was: self.was, shape, becomes: Form::List };
+        let reshape = values::Reshape { was: self.was, shape, becomes: JsonType::List };
         context.change_of_value(&self.field, ValueConversion::Reshape(reshape))
     }
 }
@@ -268,7 +268,8 @@ pub struct Block {
 impl Action for Block {
     fn into_change(self: Box<Self>, context: &RuleContext<'_>) -> Result<Change, String> {
         ensure_outside_lists(&self.field)?;
-        context.change_of_value(&self.field, ValueConversion::Block(values::Block { becomes: Form::List }))
+        context
+            .change_of_value(&self.field, ValueConversion::Block(values::Block { becomes: JsonType::List }))
     }
 }
 
@@ -278,8 +279,8 @@ impl Action for Block {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Retype {
     field: FieldPath,
-    from: Form,
-    to: Form,
+    from: JsonType,
+    to: JsonType,
     /// When given, nothing is converted: a value of the old type stops with this sentence.
     instead: Option<String>,
 }
@@ -288,13 +289,13 @@ impl Action for Retype {
     fn into_change(self: Box<Self>, context: &RuleContext<'_>) -> Result<Change, String> {
         let Self { field, from, to, instead } = *self;
         // An object and a map are both JSON objects, so a converted value could not be told from an old one.
-        let has_members = |form: Form| matches!(form, Form::Object | Form::Map);
+        let has_members = |form: JsonType| matches!(form, JsonType::Object | JsonType::Map);
         let types_look_alike = from == to || (has_members(from) && has_members(to));
         ensure(!types_look_alike, "no value shows whether it is of the type `from` or `to`; use `stop`")?;
         let retype = values::Retype { from, to, manual_fix: instead };
         let is_between_scalars = from.is_scalar() && to.is_scalar();
         let is_between_list_and_entry =
-            retype.wraps_or_unwraps_list() && from != Form::Any && to != Form::Any;
+            retype.wraps_or_unwraps_list() && from != JsonType::Any && to != JsonType::Any;
         ensure(
             is_between_scalars || is_between_list_and_entry || retype.manual_fix.is_some(),
             "only scalars, and a list of one and its entry, convert; say in `instead` what users do",

@@ -1,10 +1,9 @@
 //! Implements the `follows` key of a rule pack. It names the pack for the provider's previous upgrade, whose rules then
 //! run first, so that files written for an older release convert in one run.
 //!
-//! `without_previous_upgrade_rules` takes those rules out again.
-//! In a cluster, we conclude that the provider is upgraded when a
-//! CRD lacks a field that a rule removes. The previous upgrade's fields are missing from the start, so its rules would
-//! make the provider look upgraded too early. A cluster therefore cannot skip the release in between.
+//! `without_previous_upgrade_rules` takes those rules out again. In a cluster, we conclude that the provider is
+//! upgraded when a CRD lacks a field that a rule removes. The previous upgrade's fields are missing from the start, so
+//! its rules would make the provider look upgraded too early. A cluster therefore cannot skip the release in between.
 
 use std::sync::Arc;
 

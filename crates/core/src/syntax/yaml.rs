@@ -17,7 +17,7 @@ pub fn parse(text: &str) -> Result<Vec<Value>, Unreadable> {
 }
 
 /// Like `parse`, but the last value of a repeated key wins, as in Helm.
-pub fn parse_as_helm(text: &str) -> Result<Vec<Value>, Unreadable> {
+pub fn parse_allowing_repeated_keys(text: &str) -> Result<Vec<Value>, Unreadable> {
     parse_with(text, DuplicateKeyPolicy::LastWins)
 }
 

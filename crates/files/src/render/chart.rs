@@ -59,7 +59,7 @@ fn is_extra_values_file(file: &Path) -> bool {
         return false;
     }
     let Some(text) = text_of(file) else { return false };
-    let documents = yaml::parse_as_helm(&text).unwrap_or_default();
+    let documents = yaml::parse_allowing_repeated_keys(&text).unwrap_or_default();
     let [document] = documents.as_slice() else { return false };
     document.is_object() && document["apiVersion"].is_null()
 }

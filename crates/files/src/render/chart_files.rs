@@ -40,7 +40,7 @@ struct Dependency {
 
 impl Metadata {
     pub fn read(text: &str) -> Self {
-        let document = yaml::parse_as_helm(text).unwrap_or_default().pop().unwrap_or_default();
+        let document = yaml::parse_allowing_repeated_keys(text).unwrap_or_default().pop().unwrap_or_default();
         serde_json::from_value(document).unwrap_or_default()
     }
 }

@@ -33,7 +33,7 @@ const FILE_KEYS: [&str; 9] = [
     "targetFilePath",
 ];
 
-/// In the methods, `directory` is the one that relative names start from.
+/// The files collected so far. A method's `base` is the directory that relative names start from.
 #[derive(Default)]
 pub struct TreeFiles {
     /// What to create in the temporary copy, by its path there.
@@ -73,49 +73,49 @@ impl TreeFiles {
     }
 
     /// Adds only the `components` of `settings`. That is for the Kustomize settings inside a Flux or Argo CD object.
-    pub fn follow_components(&mut self, directory: &Path, settings: &Value) {
+    pub fn follow_components(&mut self, base: &Path, settings: &Value) {
         for name in names_under(settings, &["components"]) {
-            self.follow_resource(directory, name);
+            self.follow_resource(base, name);
         }
-        self.scan_for_file_keys(directory, &settings["components"]);
     }
 
-    /// `settings` is a kustomization, or a plugin configuration that is written inline in one.
-    fn follow_kustomization(&mut self, directory: &Path, settings: &Value) {
+    /// Adds every file that the kustomization `settings` refers to.
+    fn follow_kustomization(&mut self, base: &Path, settings: &Value) {
         if ["helmCharts", "helmChartInflationGenerator"].iter().any(|key| !items(&settings[key]).is_empty()) {
             self.mark_unrenderable("it has `helmCharts`, and no plugin is run".to_owned());
         }
         for name in names_under(settings, &RESOURCE_LISTS) {
-            self.follow_resource(directory, name);
+            self.follow_resource(base, name);
         }
         for name_or_yaml in names_under(settings, &PLUGIN_LISTS) {
             if is_inline_yaml(name_or_yaml) {
+                // A plugin's inline configuration can name files under the same keys as a kustomization.
                 for configuration in parse_leniently(name_or_yaml) {
-                    self.follow_kustomization(directory, &configuration);
+                    self.follow_kustomization(base, &configuration);
                 }
             } else {
-                self.follow_plugin(directory, name_or_yaml);
+                self.follow_plugin(base, name_or_yaml);
             }
         }
-        self.scan_for_file_keys(directory, settings);
+        self.scan_for_file_keys(base, settings);
     }
 
-    fn follow_resource(&mut self, directory: &Path, name: &str) {
-        let path = directory.join(name);
+    fn follow_resource(&mut self, base: &Path, name: &str) {
+        let path = base.join(name);
         if path.exists() { self.add_file_or_tree(&path) } else { self.mark_unrenderable(not_on_disk(name)) }
     }
 
-    /// Adds the plugin configurations at `name`, and the files that they name. Those names start from `directory`,
+    /// Adds the plugin configurations at `name`, and the files that they name. Those names start from `base`,
     /// where the kustomization that uses the plugin is.
-    fn follow_plugin(&mut self, directory: &Path, name: &str) {
-        // Use a second collector, to learn which files are the plugin's. Its `visited` set is dropped, so that the
-        // plugin is followed again if another kustomization uses it from another directory.
+    fn follow_plugin(&mut self, base: &Path, name: &str) {
+        // Use a second collector, to learn which files are the plugin's. It starts from a copy of `visited`, which is not
+        // merged back: another kustomization can use the same plugin from another `base`.
         let mut plugin_files = Self { visited: self.visited.clone(), ..Self::default() };
-        plugin_files.follow_resource(directory, name);
+        plugin_files.follow_resource(base, name);
         for entry in plugin_files.entries.values() {
             let Entry::Copy(file) = entry else { continue };
             for configuration in documents_in(file) {
-                self.scan_for_file_keys(directory, &configuration);
+                self.scan_for_file_keys(base, &configuration);
             }
         }
         self.entries.extend(plugin_files.entries);
@@ -126,13 +126,11 @@ impl TreeFiles {
 
     /// Adds the files that `value` names under `FILE_KEYS`. A name that matches no file is skipped, because `path` can
     /// also be a field path. Kustomize reports a file that is really missing.
-    fn scan_for_file_keys(&mut self, directory: &Path, value: &Value) {
+    fn scan_for_file_keys(&mut self, base: &Path, value: &Value) {
         for name in strings_under_file_keys(value) {
             // A generator's entry can be `KEY=FILE`.
-            let path = directory.join(name.split_once('=').map_or(name, |(_key, file)| file));
-            // A patch can also be one line of JSON, and may well hold a URL.
-            let is_json_patch = name.starts_with('{');
-            if name.contains("://") && !is_json_patch {
+            let path = base.join(name.split_once('=').map_or(name, |(_key, file)| file));
+            if name.contains("://") {
                 self.mark_unrenderable(not_on_disk(name));
             } else if path.is_file() {
                 self.add_file(&path);
@@ -149,7 +147,7 @@ impl TreeFiles {
 fn strings_under_file_keys(value: &Value) -> Vec<&str> {
     fn collect<'v>(value: &'v Value, is_under_file_key: bool, found: &mut Vec<&'v str>) {
         match value {
-            Value::String(text) if is_under_file_key && !is_inline_yaml(text) => found.push(text),
+            Value::String(text) if is_under_file_key && !is_inline_patch(text) => found.push(text),
             Value::Array(entries) => {
                 for entry in entries {
                     collect(entry, is_under_file_key, found);
@@ -168,6 +166,11 @@ fn strings_under_file_keys(value: &Value) -> Vec<&str> {
     found
 }
 
+/// `patchesStrategicMerge` can hold a patch itself in place of a file name: as YAML, or as a JSON object on one line.
+fn is_inline_patch(text: &str) -> bool {
+    is_inline_yaml(text) || (text.starts_with('{') && text.contains(':'))
+}
+
 fn is_inline_yaml(text: &str) -> bool {
     text.contains('\n')
 }
@@ -177,9 +180,8 @@ pub fn documents_in(file: &Path) -> Vec<Value> {
     parse_leniently(&text_of(file).unwrap_or_default())
 }
 
-/// `parse_as_helm` is used only because it allows a repeated key.
 fn parse_leniently(text: &str) -> Vec<Value> {
-    yaml::parse_as_helm(text.trim_start_matches(BYTE_ORDER_MARK)).unwrap_or_default()
+    yaml::parse_allowing_repeated_keys(text.trim_start_matches(BYTE_ORDER_MARK)).unwrap_or_default()
 }
 
 pub fn kustomization_in(directory: &Path) -> Option<PathBuf> {

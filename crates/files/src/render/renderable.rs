@@ -94,7 +94,7 @@ pub struct RenderedDocument {
 impl RenderedDocument {
     /// The document's Kubernetes object, or the items if it is a `List`.
     pub fn objects(&self) -> Result<Vec<Value>, String> {
-        let documents = yaml::parse_as_helm(&self.text)
+        let documents = yaml::parse_allowing_repeated_keys(&self.text)
             .map_err(|problem| format!("its output cannot be read: {}", problem.cause))?;
         Ok(documents.iter().flat_map(top_level_objects).map(|(_, object)| object.clone()).collect())
     }

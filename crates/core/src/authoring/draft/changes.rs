@@ -10,7 +10,7 @@ use super::proposal::{Action, AuthorComment, Proposal, Schemas};
 use super::removals;
 use crate::base::{FieldPath, inline, items, text};
 use crate::change::values::Limits;
-use crate::change::{Form, Section};
+use crate::change::{JsonType, Section};
 use crate::openapi::node::properties;
 use crate::openapi::{Break, CEL_RESTRICTION_PREFIX, SchemaChange, schema_at_loosely};
 
@@ -116,8 +116,8 @@ fn generic_stop_rule(path_in_section: &FieldPath, breakage: &Break) -> Proposal 
 struct RetypedField<'a> {
     path: &'a FieldPath,
     path_in_section: &'a FieldPath,
-    from: Form,
-    to: Form,
+    from: JsonType,
+    to: JsonType,
     old_schema: &'a Value,
     new_schema: &'a Value,
 }
@@ -125,8 +125,8 @@ struct RetypedField<'a> {
 impl RetypedField<'_> {
     /// None if no rule could tell an old value from a new one.
     fn rule(&self) -> Option<Proposal> {
-        let has_members = |form: Form| matches!(form, Form::Object | Form::Map);
-        let types_look_alike = self.to == Form::Any || (has_members(self.from) && has_members(self.to));
+        let has_members = |form: JsonType| matches!(form, JsonType::Object | JsonType::Map);
+        let types_look_alike = self.to == JsonType::Any || (has_members(self.from) && has_members(self.to));
         if types_look_alike {
             return None;
         }
@@ -138,12 +138,12 @@ impl RetypedField<'_> {
     fn list_rule(&self) -> Option<Proposal> {
         let Self { path, from, to, .. } = *self;
         let is_list_entry = path.without_trailing_each() != *path;
-        if is_list_entry || from == Form::Any {
+        if is_list_entry || from == JsonType::Any {
             return None;
         }
-        let why = if from == Form::List && Form::of(&self.old_schema["items"]) == Some(to) {
+        let why = if from == JsonType::List && JsonType::of(&self.old_schema["items"]) == Some(to) {
             "it is no longer a list of one"
-        } else if to == Form::List && Form::of(&self.new_schema["items"]) == Some(from) {
+        } else if to == JsonType::List && JsonType::of(&self.new_schema["items"]) == Some(from) {
             "it is a list now"
         } else {
             return None;
@@ -164,7 +164,7 @@ impl RetypedField<'_> {
     /// For `{day_of_week: "1"}` -> `[{dayOfWeek: 1}]`.
     fn reshape_rule(&self) -> Option<Proposal> {
         let is_string_map =
-            self.from == Form::Map && self.old_schema["additionalProperties"]["type"] == "string";
+            self.from == JsonType::Map && self.old_schema["additionalProperties"]["type"] == "string";
         if !is_string_map || self.path.crosses_list() {
             return None;
         }
@@ -189,10 +189,10 @@ impl RetypedField<'_> {
 }
 
 /// Whether a `retype` rule converts between the two types: a string and any other scalar, or two numeric types.
-fn are_convertible_scalars(from: Form, to: Form) -> bool {
+fn are_convertible_scalars(from: JsonType, to: JsonType) -> bool {
     match (from, to) {
-        (Form::String, other) | (other, Form::String) => other.is_scalar(),
-        (Form::Number | Form::Integer, Form::Number | Form::Integer) => true,
+        (JsonType::String, other) | (other, JsonType::String) => other.is_scalar(),
+        (JsonType::Number | JsonType::Integer, JsonType::Number | JsonType::Integer) => true,
         _ => false,
     }
 }
@@ -203,9 +203,9 @@ fn are_convertible_scalars(from: Form, to: Form) -> bool {
 fn shape_members(entry_schema: &Value) -> Option<Value> {
     let mut members = Map::new();
     for (name, schema) in properties(entry_schema) {
-        let value_type = match Form::of(schema) {
-            Some(Form::String) => "string",
-            Some(Form::Number | Form::Integer) => "number",
+        let value_type = match JsonType::of(schema) {
+            Some(JsonType::String) => "string",
+            Some(JsonType::Number | JsonType::Integer) => "number",
             _ => return None,
         };
         if schema.get("enum").is_some() {

@@ -7,13 +7,13 @@ use serde_json::{Value, json};
 use super::members::{self, Entry, Problem};
 use super::{Converter, Pass, SchemaEffect};
 use crate::base::{Location, Managed, escaped_scalar, join};
-use crate::change::Form;
+use crate::change::JsonType;
 use crate::findings::{Finding, Severity};
 
 #[derive(Clone, Debug)]
 pub struct Block {
     /// `List` or `Object`. A cluster's own schema overrides it.
-    pub becomes: Form,
+    pub becomes: JsonType,
 }
 
 /// The object in a list of one. Any other value is returned as it is.
@@ -25,13 +25,13 @@ pub fn without_list_of_one(value: &Value) -> &Value {
 }
 
 /// `entry` as a list of one if `form` is `List`, and otherwise as a plain object.
-pub(super) fn in_form(form: Form, entry: &Entry) -> Value {
-    if form == Form::List { json!([entry]) } else { json!(entry) }
+pub(super) fn in_form(form: JsonType, entry: &Entry) -> Value {
+    if form == JsonType::List { json!([entry]) } else { json!(entry) }
 }
 
 /// The reason for a change between a list and an object, as a clause that follows a colon.
-pub fn reason_for_form(form: Form) -> &'static str {
-    if form == Form::List {
+pub fn reason_for_form(form: JsonType) -> &'static str {
+    if form == JsonType::List {
         "it is now a list of one object"
     } else {
         "it is now one object with typed members"
@@ -106,7 +106,12 @@ fn sole_entry_with_known_keys<'a>(pass: &Pass<'_>, value: &'a Value) -> Result<O
 }
 
 /// Sets the field to `entry` in `form`, or removes it for `None`. Returns the note that tells the user.
-pub(super) fn write_in_form(pass: &mut Pass<'_>, at: Location, entry: Option<&Entry>, form: Form) -> Finding {
+pub(super) fn write_in_form(
+    pass: &mut Pass<'_>,
+    at: Location,
+    entry: Option<&Entry>,
+    form: JsonType,
+) -> Finding {
     replace_value(pass, at, entry.map(|entry| in_form(form, entry)), reason_for_form(form))
 }
 

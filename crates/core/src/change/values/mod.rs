@@ -32,7 +32,7 @@ pub use self::retype::Retype;
 pub use self::rewrite::Rewrite;
 pub use self::secret::Secret;
 pub use self::shape::{Decision, Member, MemberType, Shape};
-use super::Form;
+use super::JsonType;
 
 /// Each variant is named after its rule's action, except: `Check` is `stop` or `refuse`, `Discard` is `remove`,
 /// `Lookup` is `rename` with a table, and `Mapping` is `move`, or `rename` without a table.
@@ -105,7 +105,7 @@ pub enum SchemaEffect<'a> {
     /// The conversion accounts for no difference other than the field's path.
     Nothing,
     /// The field has another type.
-    Type { from: Form, to: Form },
+    Type { from: JsonType, to: JsonType },
     /// The field keeps its type, and its members change theirs.
     Members,
     /// The field is new, and holds one object, in a list or not.

@@ -8,7 +8,7 @@
 use serde_json::Value;
 
 use crate::base::{FieldPath, Location, inline_or_hidden, is_sensitive};
-use crate::change::{FieldChange, Form, Side};
+use crate::change::{FieldChange, JsonType, Side};
 use crate::findings::{Finding, Severity};
 
 pub struct Pass<'a> {
@@ -29,7 +29,7 @@ pub struct Pass<'a> {
     /// The keys that the cluster's CRD lists for this field. They may include some that the rule does not know.
     pub keys_in_crd: &'a [String],
     /// Whether the cluster's CRD has a list or an object, for a field that can be either.
-    pub form_in_crd: Option<Form>,
+    pub form_in_crd: Option<JsonType>,
     /// Set by the converter: the value could not be converted, and was removed so that the provider can decode the object.
     pub parked: bool,
     /// Set by the converter: converting back would not give the value that was there.

@@ -19,7 +19,7 @@ use super::shape::{Decision, MemberType, Shape};
 use super::{Converter, Pass, SchemaEffect};
 use crate::base::names::{ACCEPT, KEPT};
 use crate::base::{Location, escaped_scalar, inline_or_hidden, is_sensitive, join};
-use crate::change::Form;
+use crate::change::JsonType;
 use crate::findings::{Finding, Severity, Topic};
 
 #[derive(Clone, Debug)]
@@ -27,13 +27,13 @@ pub struct Reshape {
     pub was: OldShape,
     pub shape: Arc<Shape>,
     /// `List` or `Object`. A cluster's own schema overrides it.
-    pub becomes: Form,
+    pub becomes: JsonType,
 }
 
 impl Reshape {
     /// The location of the object that holds the members, once the field at `at` is converted.
     pub fn members_location(&self, at: &Location) -> Location {
-        if self.becomes == Form::List { at.index(0) } else { at.clone() }
+        if self.becomes == JsonType::List { at.index(0) } else { at.clone() }
     }
 }
 
@@ -86,7 +86,7 @@ impl Converter for Reshape {
 
     fn schema_effect(&self) -> SchemaEffect<'_> {
         match self.was {
-            OldShape::Map => SchemaEffect::Type { from: Form::Map, to: self.becomes },
+            OldShape::Map => SchemaEffect::Type { from: JsonType::Map, to: self.becomes },
             OldShape::List => SchemaEffect::Members,
         }
     }
@@ -101,7 +101,7 @@ impl Converter for Reshape {
 impl Reshape {
     /// Gives the members of `old` their new names and types. Gives up if one is invalid, or needs a decision (a lossy
     /// substitution, such as `weekly` for `monthly`) that the user has not accepted.
-    fn convert_members(&self, pass: &mut Pass<'_>, at: Location, old: &Value, form: Form) {
+    fn convert_members(&self, pass: &mut Pass<'_>, at: Location, old: &Value, form: JsonType) {
         let parsed = match self.parse_members(pass, old) {
             Ok(parsed) => parsed,
             Err(problem) => return report_inconvertible(pass, old, parse_error(pass, at, &problem)),
@@ -129,9 +129,9 @@ impl Reshape {
         at: &Location,
         old: &Value,
         parsed: &ParsedMembers<'_>,
-        form: Form,
+        form: JsonType,
     ) {
-        let stays_a_list = old.is_array() && form == Form::List;
+        let stays_a_list = old.is_array() && form == JsonType::List;
         let is_removed = parsed.entry.is_empty() && !stays_a_list;
         let new = if is_removed { None } else { Some(in_form(form, &parsed.entry)) };
         if new.as_ref() == Some(old) {
@@ -148,10 +148,10 @@ impl Reshape {
     }
 
     /// The reason to give for converting `old` to `form`. That is `rule_reason`, unless a more exact one applies.
-    fn reason_for_message<'a>(&self, old: &Value, form: Form, rule_reason: &'a str) -> &'a str {
+    fn reason_for_message<'a>(&self, old: &Value, form: JsonType, rule_reason: &'a str) -> &'a str {
         match self.was {
-            OldShape::Map if old.is_array() && form == Form::List => "its members are typed",
-            OldShape::Map if form == Form::Object => reason_for_form(form),
+            OldShape::Map if old.is_array() && form == JsonType::List => "its members are typed",
+            OldShape::Map if form == JsonType::Object => reason_for_form(form),
             _ => rule_reason,
         }
     }

@@ -1,18 +1,18 @@
 //! Applies a `retype` rule: converts a value between a list of one and its entry (`[{a: 1}]` and `{a: 1}`), or between
 //! two scalar types (`"3"` and `3`). Each edit or failure is reported as a finding (a message to the user).
-//! The same code serves the upgrade and the downgrade, with `from` and `to` swapped. A `Form` is a schema type.
+//! The same code serves the upgrade and the downgrade, with `from` and `to` swapped. A `JsonType` is a schema type.
 
 use serde_json::{Number, Value, json};
 
 use super::{Converter, Pass, SchemaEffect};
 use crate::base::{Location, Part};
-use crate::change::Form;
+use crate::change::JsonType;
 use crate::findings::Severity;
 
 #[derive(Clone, Debug)]
 pub struct Retype {
-    pub from: Form,
-    pub to: Form,
+    pub from: JsonType,
+    pub to: JsonType,
     /// If set, nothing is converted: a spec value of the wrong type is an error, with this sentence as its fix.
     pub manual_fix: Option<String>,
 }
@@ -20,7 +20,7 @@ pub struct Retype {
 impl Retype {
     /// Whether the value is converted between a list of one entry and that entry alone.
     pub fn wraps_or_unwraps_list(&self) -> bool {
-        self.manual_fix.is_none() && (self.from == Form::List || self.to == Form::List)
+        self.manual_fix.is_none() && (self.from == JsonType::List || self.to == JsonType::List)
     }
 }
 
@@ -88,8 +88,8 @@ fn change_one_value(
                 pass.lossy = true;
             }
             let fix = match (from, to) {
-                (Form::List, _) => "Write its one entry without the list.".to_owned(),
-                (_, Form::List) => "Write it as a list of one.".to_owned(),
+                (JsonType::List, _) => "Write its one entry without the list.".to_owned(),
+                (_, JsonType::List) => "Write it as a list of one.".to_owned(),
                 _ => format!("Write {}.", pass.quote_value(&new)),
             };
             at.set(pass.object, new);
@@ -122,7 +122,7 @@ fn drop_value(pass: &mut Pass<'_>, at: &Location) {
 }
 
 /// The fix to suggest for a spec value that cannot be converted.
-fn manual_fix(pass: &Pass<'_>, retype: &Retype, value: &Value, to: Form) -> String {
+fn manual_fix(pass: &Pass<'_>, retype: &Retype, value: &Value, to: JsonType) -> String {
     let fix = match (&retype.manual_fix, value) {
         (Some(instead), _) => instead.clone(),
         (None, Value::Array(entries)) if entries.len() > 1 => {
@@ -137,11 +137,11 @@ fn manual_fix(pass: &Pass<'_>, retype: &Retype, value: &Value, to: Form) -> Stri
     }
 }
 
-fn convert(value: &Value, from: Form, to: Form) -> Outcome {
+fn convert(value: &Value, from: JsonType, to: JsonType) -> Outcome {
     if to.matches_value(value) {
         return Outcome::Converted(value.clone());
     }
-    if to == Form::List {
+    if to == JsonType::List {
         return if from.matches_value(value) {
             Outcome::Converted(json!([value]))
         } else {
@@ -149,7 +149,7 @@ fn convert(value: &Value, from: Form, to: Form) -> Outcome {
         };
     }
     match value {
-        Value::Array(entries) if from == Form::List => match &entries[..] {
+        Value::Array(entries) if from == JsonType::List => match &entries[..] {
             [] | [Value::Null] => Outcome::Empty,
             [entry] if to.matches_value(entry) => Outcome::Converted(entry.clone()),
             _ => Outcome::Inconvertible,
@@ -160,19 +160,19 @@ fn convert(value: &Value, from: Form, to: Form) -> Outcome {
 }
 
 /// Converts a string, number or boolean to the scalar type `to`. None if it has no exact counterpart of that type.
-fn convert_scalar(value: &Value, to: Form) -> Option<Value> {
+fn convert_scalar(value: &Value, to: JsonType) -> Option<Value> {
     match (value, to) {
-        (Value::String(text), Form::Boolean) => text.parse::<bool>().ok().map(Value::from),
-        (Value::String(text), Form::Number | Form::Integer) => exact_number(text, to),
-        (Value::Number(number), Form::Integer) => exact_number(&number.to_string(), to),
-        (Value::Number(number), Form::String) => Some(without_trailing_zeros(&number.to_string()).into()),
-        (Value::Bool(flag), Form::String) => Some(flag.to_string().into()),
+        (Value::String(text), JsonType::Boolean) => text.parse::<bool>().ok().map(Value::from),
+        (Value::String(text), JsonType::Number | JsonType::Integer) => exact_number(text, to),
+        (Value::Number(number), JsonType::Integer) => exact_number(&number.to_string(), to),
+        (Value::Number(number), JsonType::String) => Some(without_trailing_zeros(&number.to_string()).into()),
+        (Value::Bool(flag), JsonType::String) => Some(flag.to_string().into()),
         _ => None,
     }
 }
 
 /// Parses a number of the type `to`. None if it would not print as the same digits, for example because of rounding.
-fn exact_number(text: &str, to: Form) -> Option<Value> {
+fn exact_number(text: &str, to: JsonType) -> Option<Value> {
     let digits = without_trailing_zeros(text);
     let number = digits.parse::<Number>().ok()?;
     if number.to_string() != digits {

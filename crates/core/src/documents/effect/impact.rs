@@ -8,7 +8,7 @@ use std::cmp::Ordering;
 use super::Impact;
 use crate::base::Part;
 use crate::change::values::{MemberType, OldShape, Reshape, Retype};
-use crate::change::{FieldChange, Form, Section, ValueConversion};
+use crate::change::{FieldChange, JsonType, Section, ValueConversion};
 use crate::documents::paths::{self, is_list_entry, key};
 
 /// Where a path ends, relative to a changed field. The examples are for the field `a.b`.
@@ -117,17 +117,17 @@ fn path_after(change: FieldChange<'_>, impact: &Impact<'_>, path: &[Part]) -> Ve
 
 /// Adds or removes the list index at the start of `rest`, a path inside a field that holds one object.
 /// `[0].a` becomes `a` if the field's `form` is an object, and `a` becomes `[0].a` if it is a list.
-fn with_index_for(form: Form, rest: &[Part]) -> Vec<Part> {
+fn with_index_for(form: JsonType, rest: &[Part]) -> Vec<Part> {
     match (form, rest) {
-        (Form::Object, [entry, members @ ..]) if is_list_entry(entry) => members.to_vec(),
-        (Form::List, [first, ..]) if !is_list_entry(first) => [&[Part::Index(0)], rest].concat(),
+        (JsonType::Object, [entry, members @ ..]) if is_list_entry(entry) => members.to_vec(),
+        (JsonType::List, [first, ..]) if !is_list_entry(first) => [&[Part::Index(0)], rest].concat(),
         _ => rest.to_vec(),
     }
 }
 
 /// For a member that keeps its name and turns from a string into a number. The path is unchanged, so only a patch's
 /// transforms show whether the patch is already converted.
-static TO_NUMBER: Retype = Retype { from: Form::String, to: Form::Integer, manual_fix: None };
+static TO_NUMBER: Retype = Retype { from: JsonType::String, to: JsonType::Integer, manual_fix: None };
 
 /// [`impact_of`] for a reshaped field. `path` is `field` followed by `rest`.
 fn impact_of_reshape<'a>(
@@ -174,7 +174,7 @@ fn impact_on_member<'a>(
             shape.decisions.iter().find(|decision| decision.drops.iter().any(|key| key == member_key));
         return Some((decision.map_or(Impact::UnknownMember(shape), Impact::MemberDropped), path.to_vec()));
     };
-    let is_path_right = *was == OldShape::Map && *becomes == Form::Object && name == member_key;
+    let is_path_right = *was == OldShape::Map && *becomes == JsonType::Object && name == member_key;
     if is_path_right {
         // The old map held its numbers as strings. If it had this very key, the value may still be such a string.
         let may_be_text = member.old_key.is_none()

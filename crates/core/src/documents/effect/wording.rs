@@ -4,7 +4,7 @@
 use super::{Effect, Impact};
 use crate::base::{Location, inline, join};
 use crate::change::values::{Check, Decision, Member, MemberType, OldShape, Retype, Rewrite};
-use crate::change::{Form, ValueConversion};
+use crate::change::{JsonType, ValueConversion};
 use crate::documents::context::Context;
 use crate::documents::paths::{self, key};
 use crate::findings::{Finding, Severity};
@@ -82,7 +82,7 @@ impl Effect<'_> {
                 format!(
                     "Make sure that `{}` is treated as {}, with camelCase keys and numbers as numbers.",
                     self.change.old.leaf(),
-                    if reshape.becomes == Form::List { "a list of one object" } else { "one object" }
+                    if reshape.becomes == JsonType::List { "a list of one object" } else { "one object" }
                 )
             }
             (Impact::NeedsDecision | Impact::ContainsChange, _) => self.advice_by_hand(),
@@ -104,10 +104,10 @@ impl Effect<'_> {
             }
             ValueConversion::Retype(Retype { manual_fix: Some(instead), .. })
             | ValueConversion::Check(Check { instead, .. }) => instead.clone(),
-            ValueConversion::Retype(Retype { from: Form::List, .. }) if self.old_path_ends_at_field() => {
+            ValueConversion::Retype(Retype { from: JsonType::List, .. }) if self.old_path_ends_at_field() => {
                 "Make sure that the other side is the entry and no list, as with `[0]` at the end of its path.".to_owned()
             }
-            ValueConversion::Retype(Retype { to: Form::List, .. }) if self.old_path_ends_at_field() => {
+            ValueConversion::Retype(Retype { to: JsonType::List, .. }) if self.old_path_ends_at_field() => {
                 "Make sure that the other side is a list, or put `[0]` at the end of this path.".to_owned()
             }
             _ => "Handle its fields one by one, or make sure that the other side has the new form.".to_owned(),

@@ -238,7 +238,7 @@ fn apply_edit(draft: &mut Draft, location: &FileLocation, part: &Part) {
         edit.remarks.iter().map(|remark| Remark { fixable: !remark.is_report_only, ..remark.clone() }),
     );
     if edit.is_fully_checked {
-        draft.checked_places.push((location.document, location.at.clone()));
+        draft.places_to_skip.push((location.document, location.at.clone()));
     }
     location.at.set(&mut draft.documents[location.document], part.new_value.clone());
 }

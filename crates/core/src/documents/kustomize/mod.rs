@@ -47,7 +47,7 @@ pub fn plan(
         StepType::Patch(body) => patch::convert(context, step, body),
         StepType::Replacement => replacement::convert(context, step),
         StepType::FieldSpecOrVar => replacement::convert_field_spec_or_var(context, step),
-        StepType::Unreadable => selection::block_kinds_of_unreadable_file(step),
+        StepType::UnparsableFile => selection::block_kinds_of_unreadable_file(step),
     });
     dependencies::plan(context, &parsed_files, all_step_edits.collect(), files_with_old_forms)
 }

@@ -73,8 +73,8 @@ fn convert_patch(
     candidates: &[&Candidate],
     step_edits: &mut StepEdits,
 ) -> ConvertedPatch {
-    let resources: Vec<_> = candidates.iter().map(|candidate| &*candidate.before).collect();
-    let (selection, selector_errors) = match target_of(&step.old_value) {
+    let resources: Vec<_> = candidates.iter().map(|candidate| &*candidate.before_step).collect();
+    let (selection, selector_errors) = match target_of(&step.unconverted_value) {
         Some(target) => (select_by_target(context, step, target.clone(), &resources, step_edits), Vec::new()),
         None => select_by_patch(context, step, old_patch, &resources, step_edits),
     };
@@ -148,7 +148,7 @@ fn inline_edit(
         draft.documents.push(patch.value);
         draft.remarks.push(patch.remarks);
         if patch.is_fully_checked {
-            draft.checked_places.push((index, Location::default()));
+            draft.places_to_skip.push((index, Location::default()));
         }
     }
     let mut text = parsed.text.clone();
@@ -174,7 +174,7 @@ fn convert_content<'a>(
 ) -> Vec<Remark> {
     // An annotation can accept a change that needs the user's consent. A patch may add it, so read patched resources.
     let mut context = context.clone();
-    for patched_resource in candidates.iter().filter_map(|candidate| candidate.after.as_ref()) {
+    for patched_resource in candidates.iter().filter_map(|candidate| candidate.after_step.as_ref()) {
         context = context.for_object(&patched_resource.value);
     }
     match patch {
@@ -183,7 +183,7 @@ fn convert_content<'a>(
             let mut remarks = convert_merge_patch(&context, selection, patch);
             if patch.is_object()
                 && !remarks.iter().any(Remark::blocks_conversion)
-                && let Some(first) = candidates.iter().find(|candidate| candidate.after.is_some())
+                && let Some(first) = candidates.iter().find(|candidate| candidate.after_step.is_some())
             {
                 remarks.extend(add_inherited_values(&context, first, patch));
             }
@@ -225,9 +225,9 @@ fn convert_merge_patch<'a>(
 /// Adds to `patch` the values that it no longer inherits from the resource. Kustomize merges a map with the resource's,
 /// but replaces a list. So once `updates` is a list, a patch that sets only `updates.duration` needs `dayOfWeek` too.
 fn add_inherited_values(context: &Context<'_>, candidate: &Candidate, patch: &mut Value) -> Vec<Remark> {
-    let Some(after) = &candidate.after else { return Vec::new() };
+    let Some(after) = &candidate.after_step else { return Vec::new() };
     // Converting and then patching has to give the same result as patching and then converting.
-    let Some(converted_base) = candidate.before.converted(context) else { return Vec::new() };
+    let Some(converted_base) = candidate.before_step.converted(context) else { return Vec::new() };
     let Some(actual) = patched(converted_base, patch) else { return Vec::new() };
     let Some(expected) = after.converted(context) else { return Vec::new() };
 
@@ -235,8 +235,10 @@ fn add_inherited_values(context: &Context<'_>, candidate: &Candidate, patch: &mu
     for at in differences(&actual, expected, Lists::Whole) {
         let value = at.get(expected).unwrap_or(&Value::Null);
         at.set(patch, value.clone());
-        let message =
-            format!("{at} has to be set whole to give {} the same result.", candidate.before.value.key());
+        let message = format!(
+            "{at} has to be set whole to give {} the same result.",
+            candidate.before_step.value.key()
+        );
         let fix = format!("Set it to `{}`.", inline_or_hidden(is_sensitive_at(&at), value));
         remarks.push(Remark::from(KUSTOMIZE.finding(at, message, fix).with_severity(Severity::Warning)));
     }

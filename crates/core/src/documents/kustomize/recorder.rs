@@ -38,7 +38,7 @@ impl<'t> Recorder<'t> {
     /// Records a kustomization that cannot be parsed as one step, whose value lists the kinds that its text names.
     pub fn record_unreadable(&mut self, file: &Path, kind_names: &Value) {
         let location = FileLocation::root(file, 0);
-        self.get_or_create_step(location, kind_names, || StepType::Unreadable, &Scope::unknown());
+        self.get_or_create_step(location, kind_names, || StepType::UnparsableFile, &Scope::unknown());
     }
 
     /// Applies the file at `path`, which a kustomization lists under `transformers` or `configurations`.
@@ -86,7 +86,7 @@ impl<'t> Recorder<'t> {
                 if let Some(after) = &after {
                     scope.set(index, after.clone());
                 }
-                step.candidates.push(Candidate { patch_index, before, after });
+                step.candidates.push(Candidate { patch_index, before_step: before, after_step: after });
             }
         }
     }
@@ -162,7 +162,7 @@ impl<'t> Recorder<'t> {
     ) -> &mut Step {
         let step = self.steps.entry(location.clone()).or_insert_with(|| Step {
             location,
-            old_value: old_value.clone(),
+            unconverted_value: old_value.clone(),
             kind: make_type(),
             visibility: Visibility::All,
             candidates: Vec::new(),
@@ -181,8 +181,8 @@ impl<'t> Recorder<'t> {
     ) {
         let candidates = scope.live_indices().into_iter().map(|index| Candidate {
             patch_index: 0,
-            before: scope.resources[index].clone(),
-            after: None,
+            before_step: scope.resources[index].clone(),
+            after_step: None,
         });
         self.get_or_create_step(location, old_value, || step_type, scope).candidates.extend(candidates);
     }

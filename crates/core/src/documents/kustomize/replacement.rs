@@ -66,7 +66,7 @@ pub fn convert(context: &Context<'_>, step: &Step) -> StepEdits {
     let mut conversion = StepConversion::new(context, step);
     let mut kept_paths = conversion.resolve_source();
     let mut deleted_paths = Vec::new();
-    for (target_at, target) in paths::entries(&step.old_value, "targets") {
+    for (target_at, target) in paths::entries(&step.unconverted_value, "targets") {
         let (deletable, kept) = split_off_deletable(conversion.resolve_target(&target_at, target));
         deleted_paths.extend(deletable);
         kept_paths.extend(kept);
@@ -108,7 +108,7 @@ fn can_rewrite_together(step_paths: &[StepPath<'_>]) -> bool {
 /// Converts the selector of a field spec or a variable. An affected field path is only reported, never rewritten.
 pub fn convert_field_spec_or_var(context: &Context<'_>, step: &Step) -> StepEdits {
     let mut conversion = StepConversion::new(context, step);
-    let is_variable = step.old_value["objref"].is_object();
+    let is_variable = step.unconverted_value["objref"].is_object();
     let selector_at = if is_variable { Location::from_keys(&["objref"]) } else { Location::default() };
     let path_locations = vec![
         Location::from_keys(&["path"]),
@@ -186,7 +186,7 @@ impl<'s, 'a> StepConversion<'s, 'a> {
         Self {
             context,
             step,
-            new_value: step.old_value.clone(),
+            new_value: step.unconverted_value.clone(),
             remarks: Vec::new(),
             step_edits: StepEdits::default(),
             selections: Vec::new(),
@@ -195,7 +195,7 @@ impl<'s, 'a> StepConversion<'s, 'a> {
 
     fn resolve_source(&mut self) -> Vec<StepPath<'a>> {
         let source_at = Location::from_keys(&["source"]);
-        let copies = Copies::of(&self.step.old_value["source"]);
+        let copies = Copies::of(&self.step.unconverted_value["source"]);
         self.resolve_selector(&source_at, vec![source_at.key("fieldPath")], copies)
     }
 
@@ -219,7 +219,7 @@ impl<'s, 'a> StepConversion<'s, 'a> {
     ) -> Vec<StepPath<'a>> {
         let context = self.context;
         let step = self.step;
-        let resources: Vec<_> = step.candidates.iter().map(|candidate| &*candidate.before).collect();
+        let resources: Vec<_> = step.candidates.iter().map(|candidate| &*candidate.before_step).collect();
         let Some(selector) = selector_at.get_mut(&mut self.new_value) else { return Vec::new() };
         let (selection, remarks) =
             Selection::resolve(context, step.visibility, &resources, selector, &mut self.step_edits);
@@ -227,7 +227,7 @@ impl<'s, 'a> StepConversion<'s, 'a> {
 
         let mut step_paths = Vec::new();
         for at in path_locations {
-            let path_text = at.get(&step.old_value).map_or("", text);
+            let path_text = at.get(&step.unconverted_value).map_or("", text);
             let path = paths::from_segments(path_text.split(['.', '/', '[', ']']));
             let effect = effect_on(context, &selection, &path);
             let can_rewrite = match &effect {
@@ -261,7 +261,7 @@ impl<'s, 'a> StepConversion<'s, 'a> {
     }
 
     fn delete_path(&mut self, StepPath { at, effect, .. }: StepPath<'_>) {
-        let old_path = at.get(&self.step.old_value);
+        let old_path = at.get(&self.step.unconverted_value);
         if let Some(Value::Array(field_paths)) = at.parent().get_mut(&mut self.new_value) {
             field_paths.retain(|entry| Some(entry) != old_path);
         }

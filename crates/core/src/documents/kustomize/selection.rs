@@ -36,7 +36,7 @@ enum UnreadableMatches {
 impl UnreadableMatches {
     fn of(selector: &Selector, selected: &[&Resource], visibility: Visibility) -> Self {
         match visibility {
-            Visibility::Presumed | Visibility::Partial if selected.is_empty() => Self::Only,
+            Visibility::AssumedInThisRepository | Visibility::Partial if selected.is_empty() => Self::Only,
             Visibility::Partial if selector.one_name().is_none() => Self::Also,
             _ => Self::No,
         }
@@ -193,6 +193,7 @@ pub fn block_kinds_of_unreadable_file(step: &Step) -> StepEdits {
         remarks: vec![finding.into()],
         is_fully_checked: false,
     };
-    let unmatched_selectors = items(&step.old_value).iter().map(|kind| Selector::of(&json!({"kind": kind})));
+    let unmatched_selectors =
+        items(&step.unconverted_value).iter().map(|kind| Selector::of(&json!({"kind": kind})));
     StepEdits { edits: vec![edit], resources: Vec::new(), unmatched_selectors: unmatched_selectors.collect() }
 }

@@ -1,6 +1,8 @@
-//! The data that the Kustomize converter passes between its two phases. The first simulates `kustomize build`, and
-//! records a `Step` for each patch, replacement or other setting that selects resources. The second works out the
-//! `StepEdits` that keep each step working once those resources have their new kinds and fields.
+//! The data that the Kustomize converter passes between its two phases.
+//!
+//! Say that a kustomization has a patch with `target: {kind: MySQL}`. Once that resource is a MySQLv2, the patch would
+//! silently select nothing. So the first phase simulates `kustomize build`, and records each such *step* of the build,
+//! with the resources that it may select. The second phase works out the `StepEdits` that keep the step working.
 
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -18,19 +20,18 @@ use crate::syntax::ParsedYaml;
 pub enum Visibility {
     #[default]
     All,
-    /// They were read from the `path` of a Flux Kustomization or an Argo CD Application, on the assumption that this
-    /// path is in the same repository.
-    Presumed,
-    /// Some cannot be read: they come from a URL, a chart or a generator.
+    /// The resources were read from the `path` of a Flux Kustomization or an Argo CD Application.
+    AssumedInThisRepository,
+    /// Some resources cannot be read: they come from a URL, a chart or a generator.
     Partial,
 }
 
-/// One setting that selects resources, such as an entry of `patches`.
+/// One step of a build that selects resources, such as an entry of `patches`.
 pub struct Step {
-    /// Where the setting is written.
+    /// Where the step is written.
     pub location: FileLocation,
     /// The step's value in the file, before conversion.
-    pub old_value: Value,
+    pub unconverted_value: Value,
     pub kind: StepType,
     pub visibility: Visibility,
     /// The resources that the step may select. A base can be built under several overlays, and each build adds its own.
@@ -40,10 +41,10 @@ pub struct Step {
 pub enum StepType {
     Patch(PatchBody),
     Replacement,
-    /// A field spec of a transformer, or an entry of `vars`.
+    /// An entry of a transformer's `fieldSpecs`, such as `{kind: MySQL, path: spec/forProvider/label}`, or of `vars`.
     FieldSpecOrVar,
-    /// A kustomization file that cannot be parsed. It may do anything to the kinds that it names.
-    Unreadable,
+    /// Stands for all the steps in a kustomization file that cannot be parsed.
+    UnparsableFile,
 }
 
 #[derive(Clone)]
@@ -55,7 +56,8 @@ pub enum PatchBody {
 }
 
 impl PatchBody {
-    /// The body's documents. An unreadable body counts as one null patch, so that its target is still resolved.
+    /// The patches in the body, which can have several YAML documents. An unreadable body gives one null, so that the
+    /// simulation still records which resources the patch's `target` selects.
     pub fn patches(&self) -> &[Value] {
         match self {
             Self::Inline(_, parsed) | Self::File(_, parsed) => &parsed.documents,
@@ -66,11 +68,11 @@ impl PatchBody {
 
 /// One resource that a step may select, as it is before and after that step.
 pub struct Candidate {
-    /// The index of the patch among the body's documents. 0 for a step that is no patch.
+    /// If the step is a patch: which of `PatchBody::patches` this is about.
     pub patch_index: usize,
-    pub before: Rc<Resource>,
-    /// The patched resource. None if the step is not a patch, or the patch did not select it or could not be simulated.
-    pub after: Option<Rc<Resource>>,
+    pub before_step: Rc<Resource>,
+    /// Set only if the step is a patch, and the simulation applied it to this resource.
+    pub after_step: Option<Rc<Resource>>,
 }
 
 /// The edits that convert a step, and the resources that they depend on.
@@ -79,7 +81,8 @@ pub struct StepEdits {
     pub edits: Vec<Edit>,
     /// The selected resources. Either they are converted and `edits` are applied, or neither happens.
     pub resources: Vec<FileLocation>,
-    /// Selectors that matched nothing in their own build, and may match resources in other files.
+    /// Selectors that matched nothing in their own build. Any resource in the repository that one matches is then
+    /// treated as one of `resources`.
     pub unmatched_selectors: Vec<Selector>,
 }
 

@@ -103,7 +103,7 @@ impl<'t, 'a> Simulation<'t, 'a> {
             };
             // Even if every resource was read, the settings may mean the same path in another repository.
             if scope.visibility == Visibility::All {
-                scope.visibility = Visibility::Presumed;
+                scope.visibility = Visibility::AssumedInThisRepository;
             }
             let base_directory = directory.as_deref().or(file.parent()).unwrap_or(file);
             let location = FileLocation::root(file, document).inner(&at);

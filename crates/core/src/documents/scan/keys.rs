@@ -17,7 +17,7 @@ use super::lines::Line;
 use super::value_text::ValueText;
 use crate::base::{FieldPath, Location, Part, Segment, join};
 use crate::change::values::{OldShape, Reshape};
-use crate::change::{FieldChange, Form, Section};
+use crate::change::{FieldChange, JsonType, Section};
 use crate::documents::context::CHECK_RENDERED;
 use crate::documents::effect::{self, Effect, Impact, finding_if_left_unconverted};
 use crate::documents::{Context, managed, paths};
@@ -222,7 +222,7 @@ fn old_shape_finding(change: FieldChange<'_>, reshape: &Reshape, effect: &Effect
         .iter()
         .map(|(name, member)| format!("{name}: <{}>", effect::describe_allowed_values(member)));
     let object = ["{", &join(members), "}"].concat();
-    let new_value = if reshape.becomes == Form::List { format!("[{object}]") } else { object };
+    let new_value = if reshape.becomes == JsonType::List { format!("[{object}]") } else { object };
     let message = format!("{} is written differently: {}.", change.old, change.rule.why);
     let fix = format!("Write `{}: {new_value}`.", change.old.leaf());
     Finding { message, fix, ..effect.manual_change_error(Location::default()) }

@@ -7,7 +7,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::lines::Line;
-use crate::change::Form;
+use crate::change::JsonType;
 use crate::documents::mentions::has_word;
 use crate::syntax::compile_regex;
 
@@ -65,8 +65,8 @@ impl ValueText<'_> {
     }
 
     /// Whether the value is written out in `form`: as a list, or else as an object.
-    pub fn has_form(&self, form: Form) -> bool {
-        if form == Form::List { self.is_list() } else { !self.is_list() && !self.is_computed() }
+    pub fn has_form(&self, form: JsonType) -> bool {
+        if form == JsonType::List { self.is_list() } else { !self.is_list() && !self.is_computed() }
     }
 
     fn is_list(&self) -> bool {

@@ -13,7 +13,7 @@
 use super::{Helper, HelperWriter, INPUT_AS_TEXT, fail_if, go_string, to_actions};
 use crate::base::{FieldPath, Segment, join};
 use crate::change::values::Shape;
-use crate::change::{FieldChange, Form, ValueConversion};
+use crate::change::{FieldChange, JsonType, ValueConversion};
 
 /// The key under which `wrap_in_read_and_print` puts the helper's input.
 const INPUT_KEY: &str = "value";
@@ -47,7 +47,7 @@ impl HelperWriter<'_, '_> {
         shape: &Shape,
     ) -> Helper {
         // The user's template has the dash already, so the helper prints a plain object.
-        let actions = self.reshape_actions(list, shape, INPUT_KEY, Form::Object);
+        let actions = self.reshape_actions(list, shape, INPUT_KEY, JsonType::Object);
         Helper { name: self.store_helper(entry, wrap_in_read_and_print(actions)), prints_number: false }
     }
 
@@ -147,7 +147,13 @@ impl HelperWriter<'_, '_> {
 
     /// The actions that rebuild the dot's key `key` with converted member names and values. An unknown member fails
     /// the rendering. `{day_of_week: monday}` becomes `{dayOfWeek: 1}`, inside a list of one if `form` is `List`.
-    fn reshape_actions(&mut self, field: &FieldPath, shape: &Shape, key: &str, form: Form) -> Vec<String> {
+    fn reshape_actions(
+        &mut self,
+        field: &FieldPath,
+        shape: &Shape,
+        key: &str,
+        form: JsonType,
+    ) -> Vec<String> {
         let quoted_key = go_string(key);
         // Read the old object, which may be in a list of one.
         let mut actions = to_actions([
@@ -164,7 +170,7 @@ impl HelperWriter<'_, '_> {
         actions.extend(self.copy_member_actions(field, shape));
         actions.push("end".to_owned());
 
-        let new_value = if form == Form::List { "(list $new)" } else { "$new" };
+        let new_value = if form == JsonType::List { "(list $new)" } else { "$new" };
         actions.extend(to_actions([&format!("$_ := set . {quoted_key} {new_value}"), "end"]));
         actions
     }

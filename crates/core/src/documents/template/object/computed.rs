@@ -9,7 +9,7 @@
 
 use super::{EditResult, ObjectEditor};
 use crate::base::{Location, Part};
-use crate::change::Form;
+use crate::change::JsonType;
 use crate::documents::effect::{Effect, Impact};
 use crate::documents::paths;
 use crate::documents::template::helpers::Helpers;
@@ -67,7 +67,7 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
 
     /// Gives a field that holds one object its `new_form`: a list of one, or a plain object. The only edit that this
     /// can make is from a map to a list. The opposite is an error.
-    fn make_list_or_object(&mut self, node: &Node, new_form: Form, effect: &Effect<'_>) -> EditResult {
+    fn make_list_or_object(&mut self, node: &Node, new_form: JsonType, effect: &Effect<'_>) -> EditResult {
         let outline = self.outline;
         if let Some(bare_action) = outline.children(node).find(|child| child.role == Role::BareText) {
             let why = "an action prints only some of this field's members";
@@ -80,8 +80,8 @@ impl<'e, 'a> ObjectEditor<'e, 'a> {
         let first_child = &outline.nodes[node.children[0]];
         let is_list = outline.children(node).any(|child| child.role == Role::ListEntry);
         match new_form {
-            Form::List if !is_list => self.add_dash(node, first_child, effect),
-            Form::Object if is_list => {
+            JsonType::List if !is_list => self.add_dash(node, first_child, effect),
+            JsonType::Object if is_list => {
                 Err(self.cannot_edit(node.start..first_child.start, "this list becomes an object"))
             }
             _ => Ok(()),

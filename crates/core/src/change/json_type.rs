@@ -1,4 +1,4 @@
-//! `Form`: the type that a schema gives a field, such as list, map or string.
+//! `JsonType`: the type that a schema gives a field, such as list, map or string.
 
 use std::fmt;
 
@@ -10,7 +10,7 @@ use crate::base::text;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
-pub enum Form {
+pub enum JsonType {
     /// It has fixed properties.
     Object,
     /// It takes any key.
@@ -23,7 +23,7 @@ pub enum Form {
     Any,
 }
 
-impl Form {
+impl JsonType {
     pub fn is_scalar(self) -> bool {
         matches!(self, Self::String | Self::Number | Self::Integer | Self::Boolean)
     }
@@ -42,7 +42,7 @@ impl Form {
     }
 }
 
-impl fmt::Display for Form {
+impl fmt::Display for JsonType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(text(&json!(self)))
     }
