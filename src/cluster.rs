@@ -256,6 +256,7 @@ impl CommonOptions {
             }
             // A signal drops `work` wherever it is. That is safe, because the next run resumes after any write.
             let mut report = tokio::select! {
+                // Poll the signal first, so that its handler is installed before the work starts.
                 biased;
                 failure = fail_on_signal() => failure,
                 result = work(&migrator) => result,

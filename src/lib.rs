@@ -55,7 +55,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Show where a cluster stands, and the one next command. Start here
+    /// Show where a cluster stands, and the command to run next. Start here
     #[command(
         after_help = "Exits 0, or 1 when something blocks or --wait runs out, or 2 when a cluster cannot be used."
     )]

@@ -79,6 +79,7 @@ impl Rehearse {
 
     async fn read_originals(&self) -> anyhow::Result<Originals> {
         if let Some(path) = &self.from {
+            // `Cluster::new` drops the rules that are only for files.
             let pack = self.connection.pack.clone().load()?;
             return Ok(Originals { pack, objects: backup::read(path)?, notes: Vec::new() });
         }

@@ -7,7 +7,7 @@
 use linode_migrate_core::base::{Object, is_sensitive_at};
 use linode_migrate_core::documents::template::ConvertedTemplate;
 use linode_migrate_core::documents::{self, Context, Draft, PlacedRemark, Remark};
-use linode_migrate_core::syntax::{Lines, ParsedYaml, Unreadable, is_collection, template, yaml};
+use linode_migrate_core::syntax::{Lines, ParsedYaml, Unreadable, is_map_or_list, template, yaml};
 use serde_json::Value;
 
 use super::chart_layout::chart_of_template;
@@ -264,7 +264,7 @@ fn why_edit_failed(parsed: &ParsedYaml, draft: &Draft) -> Remark {
     if parsed.edit_breaks_sops(&draft.documents) {
         Remark::signed_file()
     } else {
-        Remark::unsafe_edit("file")
+        Remark::cannot_edit_in_place("file")
     }
 }
 
@@ -305,5 +305,5 @@ fn is_json(text: &str) -> bool {
 }
 
 fn is_json_map_or_list(parsed: &ParsedYaml, draft: &Draft) -> bool {
-    is_json(&parsed.text) && draft.documents.iter().any(is_collection)
+    is_json(&parsed.text) && draft.documents.iter().any(is_map_or_list)
 }

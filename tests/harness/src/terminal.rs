@@ -53,6 +53,7 @@ impl Terminal {
         command.args(["-ec", line]).current_dir(&self.dir).envs(self.variables.clone());
         let mut process = Process::spawn(&mut command, self.cluster.dir().join("terminal.log"));
         let code = eventually("the command ends", || {
+            // Read this first, so that the workloads run once more after the command has ended.
             let code = process.exit_code();
             self.run_workloads();
             code

@@ -93,6 +93,7 @@ impl Cluster {
         Ok(Self {
             connection: watch::Sender::new(Connection::new(login.connect()?)),
             login,
+            // A cluster has been through the provider's earlier upgrades. Only files in Git can still need those rules.
             pack: Arc::new(pack.without_previous_upgrade_rules()),
             concurrency,
             plurals: Arc::default(),
@@ -179,7 +180,7 @@ impl Cluster {
 
     /// Sends a read that an admission review is waiting for, skipping the limits. If the read is slow or fails as
     /// `Unavailable`, its connection may be dead. It is then also sent on a new connection, and the first result is
-    /// used.
+    /// used. There is no timeout here: the review has its own.
     pub(super) async fn send_urgent(&self, request: http::Request<Vec<u8>>) -> Result<Value, ApiError> {
         let mut first_attempt = pin!(round_trip(self.client(), request.clone(), NO_SIZE_LIMIT));
         // An answer in time is returned. After a broken connection or a timeout, go on to the second attempt.

@@ -1,6 +1,8 @@
-//! Records Kubernetes Events on the objects that we convert or hand over. An Event names rules and paths, and no value,
-//! since a value can be secret.
-//! A handover moves a live database from an object of the old kind (`old`) to one of the new kind.
+//! Records Kubernetes Events on the objects that we convert or hand over. A handover moves a live database from an object
+//! of the old kind (`old`) to one of the new kind. Events hold rule IDs and field paths, and never a field's value, which
+//! can be secret.
+//!
+//! One Event, `Undone`, is also read back: until it expires, it tells `plan` that the last handover failed.
 
 use jiff::Timestamp;
 use linode_migrate_core::base::names::TOOL;
@@ -14,21 +16,13 @@ use serde_json::{Value, json};
 use super::{ApiError, Cluster, Collection};
 
 impl Cluster {
-    /// Records an Event for a move (one write of a handover), if it is one of those that an operator would look for.
+    /// Records an Event for a write that a handover has made, if that write is a milestone.
     pub(super) async fn record_move_event(&self, object: &Value, made_move: &Move) {
-        if matches!(
-            made_move,
-            Move::PauseOldObject
-                | Move::Relink
-                | Move::Complete
-                | Move::Forward
-                | Move::ResumeForwarding
-                | Move::StopForwarding
-                | Move::RestoreOldObject
-        ) {
+        if made_move.is_milestone() {
             let reason = made_move.event_reason();
             let description = made_move.description();
-            // A move such as `Forward` recurs. The `resourceVersion` gives each occurrence an Event of its own.
+            // The same write can recur, such as passing an edit on to the new object.
+            // The `resourceVersion` gives each occurrence an Event of its own.
             let suffix = format!("{reason}-{}", text(&object["metadata"]["resourceVersion"]));
             self.create_event(object, &suffix, "Normal", reason, format!("Done: {description}.")).await;
         }
@@ -45,8 +39,8 @@ impl Cluster {
     /// Records that a handover failed and was undone. The object shows no trace of that, so `plan` reads this Event to
     /// predict that another attempt would fail too.
     pub async fn record_undone_event(&self, old: &Value, reasons: &[Finding]) {
-        let reasons = join(reasons.iter().map(|Finding { rule, path, .. }| format!("{rule} at {path}")));
-        let message = format!("The last `migrate` undid its handover: {reasons}.");
+        let summary = join(reasons.iter().map(|Finding { rule, path, .. }| format!("{rule} at {path}")));
+        let message = format!("The last `migrate` undid its handover: {summary}.");
         self.create_event(old, &self.undone_suffix(old), "Warning", "Undone", message).await;
     }
 
@@ -63,7 +57,8 @@ impl Cluster {
     /// The suffix of the `Undone` Event's name. It hashes everything that a user can change to make the handover
     /// succeed, so the Event is no longer found after such a change.
     fn undone_suffix(&self, old: &Value) -> String {
-        // Whether the user has chosen to go on despite each of these two errors, for this object.
+        // Whether the user has chosen to go on despite these two errors, each of which undoes a handover. The choice is an
+        // annotation on `old`, or a `--decision` that was loaded into `pack`.
         let accepted = [SPEC_DIFFERS.id, UNKNOWN_SETTING.id].map(|id| self.pack.accepts(old, id));
         let inputs = json!([old["metadata"]["generation"], old.external_name(), accepted]).to_string();
         let hash = digest(&SHA256, inputs.as_bytes());

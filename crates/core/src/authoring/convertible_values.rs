@@ -19,7 +19,7 @@ pub fn for_rebuild(random: &mut Rng, rebuild: &Rebuild, path: &FieldPath) -> Opt
 /// `path` is the old or the new path of the field that `change` converts.
 pub fn for_change(
     random: &mut Rng,
-    sample_seed: u64,
+    table_row_seed: u64,
     change: FieldChange<'_>,
     path: &FieldPath,
 ) -> Option<Value> {
@@ -27,7 +27,7 @@ pub fn for_change(
     if let Some(lookup) = change.lookup() {
         // Seed a new `Rng`, so that every call for this sample picks the same table row. The old and the new field then
         // agree.
-        let (old, new) = Rng::with_seed(sample_seed).choice(&lookup.table)?;
+        let (old, new) = Rng::with_seed(table_row_seed).choice(&lookup.table)?;
         return Some(json!(if is_old_path { old } else { new }));
     }
     if !is_old_path {

@@ -4,6 +4,7 @@
 
 mod convertible_values;
 mod draft;
+mod forced_fields;
 mod release;
 mod rule_match;
 mod samples;

@@ -4,48 +4,44 @@
 //! A sample has to be convertible, or it tests nothing. So three things are not left to chance: some fields are always
 //! set, some are never set, and a field that a rule converts gets a value that the rule accepts.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use fastrand::Rng;
 use serde_json::{Map, Value, json};
 
 use super::convertible_values;
+use super::forced_fields::ForcedFields;
 use crate::base::{FieldPath, items};
 use crate::change::{FieldChange, JsonType, Rebuild};
 use crate::openapi::node::{properties, required_fields};
-use crate::openapi::schema_at;
 use crate::rules::{Kind, Pack};
 
-/// The sample with this seed sets every property except those in `never_set`. Any other sets about half of them.
+/// The sample with this seed has every field except those that are never set. Any other has about half of them.
 pub const EVERY_FIELD_SEED: u64 = 0;
 
 pub struct Sampler<'a> {
     kind: &'a Kind,
     schema: &'a Value,
-    /// The changes of each field, by its old path and by its new one.
-    changes: HashMap<&'a FieldPath, Vec<FieldChange<'a>>>,
-    /// The kind's `rebuild` rule, if any. It builds an object of another kind from this kind's fields.
+    forced_fields: ForcedFields,
+    /// The rules that convert each field. A rule that moves a field is listed under both paths, because the old schema
+    /// can have both, such as `cluster` and `region`.
+    rules_by_path: HashMap<&'a FieldPath, Vec<FieldChange<'a>>>,
+    /// Set if the pack converts this kind as a whole, by building an object of another kind from its fields.
     rebuild: Option<&'a Rebuild>,
-    always_set: Vec<FieldPath>,
-    never_set: HashSet<FieldPath>,
 }
 
 impl<'a> Sampler<'a> {
     pub fn new(pack: &'a Pack, kind: &'a Kind, schema: &'a Value) -> Self {
-        let mut changes: HashMap<_, Vec<_>> = HashMap::new();
-        for change in pack.field_changes(kind) {
-            for path in [change.old].into_iter().chain(change.destination()) {
-                changes.entry(path).or_default().push(change);
+        let mut rules_by_path: HashMap<_, Vec<_>> = HashMap::new();
+        for rule in pack.field_changes(kind) {
+            rules_by_path.entry(rule.old).or_default().push(rule);
+            if let Some(new_path) = rule.destination() {
+                rules_by_path.entry(new_path).or_default().push(rule);
             }
         }
-        // A rule can name a field that this schema lacks. That is harmless in `changes`, where it is never looked up,
-        // but it must not affect which other fields are set.
-        let changes_in_schema: Vec<_> =
-            pack.field_changes(kind).filter(|change| !schema_at(schema, change.old).is_null()).collect();
+        let forced_fields = ForcedFields::of(pack, kind, schema);
         let rebuild = pack.rebuild_of(kind).map(|(_, rebuild)| rebuild);
-        let always_set = fields_to_always_set(&changes_in_schema, rebuild);
-        let never_set = fields_to_never_set(&changes_in_schema);
-        Self { kind, schema, changes, rebuild, always_set, never_set }
+        Self { kind, schema, forced_fields, rules_by_path, rebuild }
     }
 
     /// Generates one object. The same seed gives the same object.
@@ -54,7 +50,7 @@ impl<'a> Sampler<'a> {
             sampler: self,
             seed,
             random: Rng::with_seed(seed),
-            required: self.always_set.clone(),
+            required: self.forced_fields.always_set.clone(),
         };
         let mut object = generator.generate_value(self.schema, &FieldPath::default());
         let metadata = json!({"name": format!("sample-{seed}"), "namespace": "default"});
@@ -65,39 +61,12 @@ impl<'a> Sampler<'a> {
     }
 }
 
-/// Always set a field that a rule moves: the new schema may require the field that it moves to. Also set the field from
-/// which `rebuild` reads the live resource's ID, since conversion stops without one.
-fn fields_to_always_set(changes: &[FieldChange<'_>], rebuild: Option<&Rebuild>) -> Vec<FieldPath> {
-    let moved_fields =
-        changes.iter().filter(|change| change.destination().is_some()).map(|change| change.old);
-    let id_field = rebuild.and_then(|rebuild| rebuild.identity.as_ref()).map(|identity| &identity.from);
-    moved_fields.chain(id_field).cloned().collect()
-}
-
-/// Never set a spec field that a person has to convert. And if a rule moves `a` to `b`, never set `b`: a random value
-/// would contradict the moved one.
-fn fields_to_never_set(changes: &[FieldChange<'_>]) -> HashSet<FieldPath> {
-    let mut fields = HashSet::new();
-    for change in changes {
-        if change.needs_manual_conversion() && !change.old.in_status() {
-            // For a rule on a list's entries, such as `tags[]`, leave out the whole list.
-            fields.insert(change.old.without_trailing_each());
-        }
-        // With a lookup table, such as from `cluster` to `region`, `b` may be set: both values come from one row.
-        if let Some(destination) = change.destination()
-            && change.lookup().is_none()
-        {
-            fields.insert(destination.clone());
-        }
-    }
-    fields
-}
-
+/// The state while one sample is generated.
 struct Generator<'a> {
     sampler: &'a Sampler<'a>,
     seed: u64,
     random: Rng,
-    /// The fields that must be set: the sampler's own, and those that the enclosing schemas require.
+    /// The fields that must be set: `always_set`, and those that the enclosing schemas require.
     required: Vec<FieldPath>,
 }
 
@@ -126,7 +95,7 @@ impl Generator<'_> {
     }
 
     fn generate_list_entry(&mut self, list_schema: &Value, list_path: &FieldPath) -> Value {
-        let entry_path = list_path.each();
+        let entry_path = list_path.list_entries();
         self.generate_value(&list_schema["items"], &entry_path)
     }
 
@@ -139,8 +108,10 @@ impl Generator<'_> {
             let field_path = path.key(key);
             let is_or_contains_required =
                 self.required.iter().any(|required| required.is_within(&field_path));
-            let is_set = self.seed == EVERY_FIELD_SEED || self.random.bool() || is_or_contains_required;
-            if is_set && !self.sampler.never_set.contains(&field_path) {
+            let is_wanted = self.seed == EVERY_FIELD_SEED || self.random.bool() || is_or_contains_required;
+            // This wins even over a requirement.
+            let is_forbidden = self.sampler.forced_fields.never_set.contains(&field_path);
+            if is_wanted && !is_forbidden {
                 members.insert(key.clone(), self.generate_value(field_schema, &field_path));
             }
         }
@@ -151,17 +122,19 @@ impl Generator<'_> {
     /// A value that the field's rule can convert. None where any value of the schema will do.
     fn value_accepted_by_rule(&mut self, schema: &Value, path: &FieldPath) -> Option<Value> {
         let sampler = self.sampler;
-        // If the kind has a `rebuild` rule, its field rules do not apply.
         if let Some(rebuild) = sampler.rebuild {
             return convertible_values::for_rebuild(&mut self.random, rebuild, path);
         }
-        for change in sampler.changes.get(path)? {
+        for rule in sampler.rules_by_path.get(path)? {
             // A list can become a single value only if it has exactly one entry.
-            let unwraps_list = change.retype().is_some_and(|retype| retype.from == JsonType::List);
-            if unwraps_list && path == change.old {
+            let unwraps_list = rule.retype().is_some_and(|type_change| type_change.from == JsonType::List);
+            if unwraps_list && path == rule.old {
                 return Some(json!([self.generate_list_entry(schema, path)]));
             }
-            if let Some(value) = convertible_values::for_change(&mut self.random, self.seed, *change, path) {
+            // A rule can have a table, such as of clusters and their regions. Both fields must come from one row.
+            let table_row_seed = self.seed;
+            if let Some(value) = convertible_values::for_change(&mut self.random, table_row_seed, *rule, path)
+            {
                 return Some(value);
             }
         }

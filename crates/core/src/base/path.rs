@@ -37,7 +37,7 @@ impl FieldPath {
         self.join(&Self::from_keys(&[key]))
     }
 
-    pub fn each(&self) -> Self {
+    pub fn list_entries(&self) -> Self {
         Self([self.segments(), &[Segment::Each]].concat())
     }
 
@@ -57,7 +57,7 @@ impl FieldPath {
     }
 
     /// The path without any trailing `[]`: `a[].b[]` gives `a[].b`.
-    pub fn without_trailing_each(&self) -> Self {
+    pub fn without_trailing_list_entries(&self) -> Self {
         self.ancestors().find(|path| path.segments().last() != Some(&Segment::Each)).unwrap_or_default()
     }
 

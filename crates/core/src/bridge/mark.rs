@@ -73,7 +73,7 @@ fn collect_uncovered(schema: &Value, path: &FieldPath, fields: &mut Vec<Uncovere
         collect_uncovered(field, &path.key(key), fields);
     }
     if let Some(entries) = schema.get("items") {
-        collect_uncovered(entries, &path.each(), fields);
+        collect_uncovered(entries, &path.list_entries(), fields);
     }
 }
 

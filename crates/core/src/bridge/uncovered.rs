@@ -75,7 +75,7 @@ fn field_pruned_by(schema_break: &Break, stored_schema: &Value) -> Option<Uncove
         return None;
     }
     // A list's entries cannot be left untyped on their own, so take the whole list: `rules[]` -> `rules`.
-    let path = schema_break.path.as_ref()?.without_trailing_each();
+    let path = schema_break.path.as_ref()?.without_trailing_list_entries();
     let earlier_form = JsonType::of(schema_at(stored_schema, &path))?;
     Some(UncoveredField { path, earlier_form })
 }

@@ -9,7 +9,7 @@ use super::{overlay, paths};
 use crate::base::names::TOOL;
 use crate::base::{LAST_APPLIED, Location, Object, items};
 use crate::rules::Kind;
-use crate::syntax::is_collection;
+use crate::syntax::is_map_or_list;
 
 /// Converts an embedded object or string in place. `walk` passes it to each module for a kind that embeds objects.
 pub type Convert = fn(&Context<'_>, &mut Value) -> Vec<Remark>;
@@ -111,7 +111,7 @@ pub fn maps<'v>(value: &'v Value, at: &Location) -> Vec<(Location, &'v Value)> {
         Value::Object(members) => {
             all_maps.push((at.clone(), value));
             for (key, member) in members {
-                if !is_bookkeeping(key) && is_collection(member) {
+                if !is_bookkeeping(key) && is_map_or_list(member) {
                     all_maps.extend(maps(member, &at.key(key)));
                 }
             }
@@ -148,7 +148,7 @@ pub fn top_level_objects(document: &Value) -> Vec<(Location, &Value)> {
 }
 
 /// The outermost object or string that contains `at`. It is the unit that is converted whole or not at all.
-pub fn object_around(document: &Value, at: &Location) -> Location {
+pub fn enclosing_resource(document: &Value, at: &Location) -> Location {
     let is_unit = |value: &Value| value.is_string() || (has_type(value) && list_in(value).is_none());
     for length in 0..=at.parts().len() {
         let ancestor = paths::location(&at.parts()[..length]);

@@ -7,7 +7,7 @@ use super::context::Context;
 use super::scan::Coverage;
 use super::{mentions, nested, paths};
 use crate::base::Location;
-use crate::syntax::{ParsedYaml, is_collection};
+use crate::syntax::{ParsedYaml, is_map_or_list};
 
 /// Parses `text` if it holds manifests. Much code is also valid YAML, so the text must contain a Kubernetes object.
 pub fn parse_manifests(context: &Context<'_>, text: &str) -> Option<ParsedYaml> {
@@ -16,7 +16,7 @@ pub fn parse_manifests(context: &Context<'_>, text: &str) -> Option<ParsedYaml> 
     }
     let parsed = ParsedYaml::parse(text).ok()?;
     let has_manifests =
-        parsed.documents.iter().any(|document| is_collection(document) && has_objects(context, document));
+        parsed.documents.iter().any(|document| is_map_or_list(document) && has_objects(context, document));
     has_manifests.then_some(parsed)
 }
 

@@ -79,7 +79,7 @@ impl Remark {
     }
 
     /// The remark for a file or a string whose edited text would not read as the converted objects.
-    pub fn unsafe_edit(what: &str) -> Self {
+    pub fn cannot_edit_in_place(what: &str) -> Self {
         let message = format!(
             "This {what} cannot be edited in place: the result would not read as the converted objects. The usual \
              cause is an anchor whose uses need different changes, or a ytt or kpt comment on a line that changes."

@@ -165,6 +165,20 @@ pub enum Move {
 }
 
 impl Move {
+    /// Whether the move begins or ends a phase of the handover, or forwards an edit. Only those get an Event.
+    pub fn is_milestone(&self) -> bool {
+        matches!(
+            self,
+            Self::PauseOldObject
+                | Self::Relink
+                | Self::Complete
+                | Self::Forward
+                | Self::ResumeForwarding
+                | Self::StopForwarding
+                | Self::RestoreOldObject
+        )
+    }
+
     /// The `reason` of the Event that records the move.
     pub fn event_reason(&self) -> &'static str {
         let (reason, _) = self.reason_and_description();

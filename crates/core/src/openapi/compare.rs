@@ -50,7 +50,7 @@ impl SchemaComparison<'_> {
                 self.diff.added.properties += 1 + descendants(new_field, path).len();
             }
         }
-        self.compare(&old["items"], &new["items"], &path.each());
+        self.compare(&old["items"], &new["items"], &path.list_entries());
         self.compare(&old["additionalProperties"], &new["additionalProperties"], &path.key("*"));
 
         let old_requirements = required_fields(old, path);
@@ -72,7 +72,7 @@ impl SchemaComparison<'_> {
         self.record(path, SchemaChange::Reshaped { from, to });
         // If a list became its single entry, or the reverse, compare the entries. Report them under the old paths.
         if from == JsonType::List && JsonType::of(&old["items"]) == Some(to) {
-            self.compare(&old["items"], new, &path.each());
+            self.compare(&old["items"], new, &path.list_entries());
         } else if to == JsonType::List && JsonType::of(&new["items"]) == Some(from) {
             self.compare(old, &new["items"], path);
         }
@@ -122,7 +122,7 @@ fn descendants(schema: &Value, path: &FieldPath) -> Vec<FieldPath> {
         paths.extend(descendants(field, &path.key(key)));
     }
     if let Some(entries) = schema.get("items") {
-        paths.extend(descendants(entries, &path.each()));
+        paths.extend(descendants(entries, &path.list_entries()));
     }
     paths
 }

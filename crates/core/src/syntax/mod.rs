@@ -14,7 +14,7 @@ pub mod yaml;
 use regex::Regex;
 
 pub use self::markers::{MARKER, is_variable};
-pub use self::parsed::{ParsedYaml, is_collection};
+pub use self::parsed::{ParsedYaml, is_map_or_list};
 pub use self::position::{Excerpt, Lines, Position, Unreadable};
 
 pub fn compile_regex(text: &str) -> Regex {

@@ -22,7 +22,7 @@ pub struct ParsedYaml {
     syntax_trees: OnceCell<Vec<Option<Node>>>,
 }
 
-pub fn is_collection(document: &Value) -> bool {
+pub fn is_map_or_list(document: &Value) -> bool {
     document.is_object() || document.is_array()
 }
 
@@ -49,13 +49,13 @@ impl ParsedYaml {
             let mut roots = outline::roots(&self.text);
             // The trees come from a second parse, and are paired with the documents by position. If the counts
             // differ, that would pair them wrongly, so use none.
-            if roots.len() != self.documents.iter().filter(|document| is_collection(document)).count() {
+            if roots.len() != self.documents.iter().filter(|document| is_map_or_list(document)).count() {
                 roots.clear();
             }
             let mut roots = roots.into_iter();
             self.documents
                 .iter()
-                .map(|document| if is_collection(document) { roots.next() } else { None })
+                .map(|document| if is_map_or_list(document) { roots.next() } else { None })
                 .collect()
         })
     }

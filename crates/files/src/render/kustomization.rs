@@ -21,7 +21,6 @@ use crate::kustomize_disk::Repository;
 
 /// A kustomization file gives at most one renderable. Any other file gives one for each embedded overlay.
 pub fn renderables(repository: &Repository<'_, '_>, root_file: &Path) -> Vec<Renderable> {
-    // `parse_as_helm` is used only because it allows a repeated key.
     let documents = repository
         .read(root_file)
         .and_then(|text| yaml::parse_allowing_repeated_keys(&text).ok())

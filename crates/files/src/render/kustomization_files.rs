@@ -108,8 +108,8 @@ impl TreeFiles {
     /// Adds the plugin configurations at `name`, and the files that they name. Those names start from `base`,
     /// where the kustomization that uses the plugin is.
     fn follow_plugin(&mut self, base: &Path, name: &str) {
-        // Use a second collector, to learn which files are the plugin's. It starts from a copy of `visited`, which is not
-        // merged back: another kustomization can use the same plugin from another `base`.
+        // Use a second collector, to learn which files are the plugin's. It gets a copy of `visited`, so that a cycle
+        // still ends. That copy is then dropped, or a second kustomization that uses this plugin would find no files.
         let mut plugin_files = Self { visited: self.visited.clone(), ..Self::default() };
         plugin_files.follow_resource(base, name);
         for entry in plugin_files.entries.values() {

@@ -27,7 +27,7 @@ pub enum Format {
     Github,
 }
 
-/// The rule under which CI formats list a file that could not be read.
+/// The rule ID of an unreadable file, in SARIF and GitHub output.
 const UNREADABLE: &str = "unreadable";
 
 pub struct Report {
@@ -96,6 +96,7 @@ impl Report {
         !self.findings.is_empty()
     }
 
+    /// Whether any finding is an error, which only the user can settle.
     pub fn needs_decision(&self) -> bool {
         self.findings.iter().any(|finding| finding.finding().is_error())
     }

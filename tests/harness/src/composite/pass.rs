@@ -45,8 +45,7 @@ impl Pass<'_> {
             Err(_) => ("False", "ReconcileError"),
         };
         // If this pass has changed `resourceRefs`, the composite has a new `resourceVersion`, and this patch gets a 409.
-        // Crossplane loses its status update in the same way. So a composite that makes up a new name for a resource in
-        // every pass, and then fails, never shows its error.
+        // Crossplane loses its status update in the same way.
         let patch = json!({
             "metadata": {"resourceVersion": self.composite["metadata"]["resourceVersion"]},
             "status": {"conditions": [{"type": "Synced", "status": status, "reason": reason}]},

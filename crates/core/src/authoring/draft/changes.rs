@@ -137,7 +137,7 @@ impl RetypedField<'_> {
     /// For `[a]` <-> `a`. A pack can add or remove a list only around a whole field of a known type.
     fn list_rule(&self) -> Option<Proposal> {
         let Self { path, from, to, .. } = *self;
-        let is_list_entry = path.without_trailing_each() != *path;
+        let is_list_entry = path.without_trailing_list_entries() != *path;
         if is_list_entry || from == JsonType::Any {
             return None;
         }

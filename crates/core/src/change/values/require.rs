@@ -25,7 +25,7 @@ impl Converter for Require {
             return;
         }
         let field = pass.source_path().leaf();
-        let parent = pass.source_path().parent().without_trailing_each();
+        let parent = pass.source_path().parent().without_trailing_list_entries();
         for at in missing_locations(pass, &parent, field) {
             let message = format!("{at} is not set: {}.", pass.change.rule.why);
             let finding = if let Some(default) = &self.default {
@@ -66,7 +66,7 @@ impl Converter for Require {
 fn missing_locations(pass: &Pass<'_>, parent: &FieldPath, field: &str) -> Vec<Location> {
     let mut places = Vec::new();
     // Another rule may have changed the parent between a list and an object, so look for both forms.
-    for path in [&parent.each(), parent] {
+    for path in [&parent.list_entries(), parent] {
         for (at, value) in pass.find_values(path, pass.object) {
             if value.is_object() && value[field].is_null() {
                 places.push(at.key(field));

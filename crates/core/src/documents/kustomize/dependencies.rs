@@ -123,7 +123,7 @@ fn managed_resources_in(
         let Some(parsed) = parsed_files.get(file) else { continue };
         for (index, document) in parsed.documents.iter().enumerate() {
             for (at, _) in nested::managed_resources(context, document) {
-                let outermost_object = nested::object_around(document, &at);
+                let outermost_object = nested::enclosing_resource(document, &at);
                 let origin = FileLocation::root(file, index).inner(&outermost_object);
                 resources.extend(at.get(document).map(|object| Resource::new(origin, object.clone())));
             }

@@ -147,10 +147,10 @@ fn first_error(remarks: &[Remark]) -> Option<Remark> {
 /// The resource's first error, or else its first change that an ignore comment silences. Either keeps it unconverted.
 fn error_in_resource(draft: &Draft, location: &FileLocation) -> Option<Remark> {
     let errors = draft.remarks[location.document].iter().filter(|remark| remark.blocks_conversion());
-    let silenced_changes = draft
-        .silenced_changes
+    let ignored_remarks = draft
+        .ignored_remarks
         .iter()
         .filter(|(document, _)| *document == location.document)
         .map(|(_, remark)| remark);
-    errors.chain(silenced_changes).find(|remark| remark.is_under(&location.at)).cloned()
+    errors.chain(ignored_remarks).find(|remark| remark.is_under(&location.at)).cloned()
 }

@@ -98,7 +98,7 @@ fn select_by_target<'s, 'a>(
     step_edits: &mut StepEdits,
 ) -> Selection<'s, 'a> {
     let (selection, mut remarks) =
-        Selection::resolve(context, step.visibility, resources, &mut target, step_edits);
+        Selection::resolve(context, step.readable_resources, resources, &mut target, step_edits);
     if matches!(step.kind, StepType::Patch(PatchBody::Unreadable)) {
         remarks.extend(unreadable_patch_error(context, &selection));
     }
@@ -123,7 +123,7 @@ fn select_by_patch<'s, 'a>(
 ) -> (Selection<'s, 'a>, Vec<Remark>) {
     let mut selector = if patch.is_object() { patch.clone() } else { Value::Null };
     let (selection, mut remarks) =
-        Selection::resolve(context, step.visibility, resources, &mut selector, step_edits);
+        Selection::resolve(context, step.readable_resources, resources, &mut selector, step_edits);
     remarks.retain(Remark::blocks_conversion);
     (selection, remarks)
 }

@@ -13,7 +13,7 @@ use super::file_location::FileLocation;
 use super::patch;
 use super::resource::patched;
 use super::scope::Scope;
-use super::step::{Candidate, PatchBody, Step, StepType, Visibility};
+use super::step::{Candidate, PatchBody, ReadableResources, Step, StepType};
 use crate::base::Location;
 use crate::documents::nested;
 use crate::documents::paths::entries;
@@ -152,7 +152,7 @@ impl<'t> Recorder<'t> {
         }
     }
 
-    /// The step's visibility becomes the worst among the scopes that it is applied to.
+    /// The step's readable_resources becomes the worst among the scopes that it is applied to.
     fn get_or_create_step(
         &mut self,
         location: FileLocation,
@@ -164,10 +164,10 @@ impl<'t> Recorder<'t> {
             location,
             unconverted_value: old_value.clone(),
             kind: make_type(),
-            visibility: Visibility::All,
+            readable_resources: ReadableResources::All,
             candidates: Vec::new(),
         });
-        step.visibility = step.visibility.max(scope.visibility);
+        step.readable_resources = step.readable_resources.max(scope.readable_resources);
         step
     }
 

@@ -222,7 +222,7 @@ impl<'s, 'a> StepConversion<'s, 'a> {
         let resources: Vec<_> = step.candidates.iter().map(|candidate| &*candidate.before_step).collect();
         let Some(selector) = selector_at.get_mut(&mut self.new_value) else { return Vec::new() };
         let (selection, remarks) =
-            Selection::resolve(context, step.visibility, &resources, selector, &mut self.step_edits);
+            Selection::resolve(context, step.readable_resources, &resources, selector, &mut self.step_edits);
         self.remarks.extend(prefix_paths(selector_at, remarks));
 
         let mut step_paths = Vec::new();

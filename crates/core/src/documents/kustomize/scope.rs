@@ -6,7 +6,7 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::resource::Resource;
-use super::step::Visibility;
+use super::step::ReadableResources;
 use crate::base::{Location, Object, annotation_location, items, text};
 
 #[derive(Clone, Default)]
@@ -14,20 +14,20 @@ pub struct Scope {
     pub resources: Vec<Rc<Resource>>,
     /// The indices of the resources that have or had each name.
     by_name: HashMap<String, BTreeSet<usize>>,
-    pub visibility: Visibility,
+    pub readable_resources: ReadableResources,
 }
 
 impl Scope {
     /// The scope of an input that cannot be read, such as a URL.
     pub fn unknown() -> Self {
-        Self { visibility: Visibility::Partial, ..Self::default() }
+        Self { readable_resources: ReadableResources::Partial, ..Self::default() }
     }
 
     pub fn add(&mut self, other: Self) {
         for resource in other.resources {
             self.push(resource);
         }
-        self.visibility = self.visibility.max(other.visibility);
+        self.readable_resources = self.readable_resources.max(other.readable_resources);
     }
 
     pub fn push(&mut self, resource: Rc<Resource>) {

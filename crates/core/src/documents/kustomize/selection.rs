@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::resource::Resource;
 use super::selector::{Selector, rewrite_for_new_kinds};
-use super::step::{Edit, Step, StepEdits, Visibility};
+use super::step::{Edit, ReadableResources, Step, StepEdits};
 use crate::base::{Location, Part, items};
 use crate::documents::{Context, Remark, paths};
 use crate::findings::registry::KUSTOMIZE;
@@ -34,10 +34,14 @@ enum UnreadableMatches {
 }
 
 impl UnreadableMatches {
-    fn of(selector: &Selector, selected: &[&Resource], visibility: Visibility) -> Self {
-        match visibility {
-            Visibility::AssumedInThisRepository | Visibility::Partial if selected.is_empty() => Self::Only,
-            Visibility::Partial if selector.one_name().is_none() => Self::Also,
+    fn of(selector: &Selector, selected: &[&Resource], readable_resources: ReadableResources) -> Self {
+        match readable_resources {
+            ReadableResources::AssumedInThisRepository | ReadableResources::Partial
+                if selected.is_empty() =>
+            {
+                Self::Only
+            }
+            ReadableResources::Partial if selector.one_name().is_none() => Self::Also,
             _ => Self::No,
         }
     }
@@ -52,13 +56,13 @@ pub struct ManagedOnPath<'a> {
 }
 
 impl<'s, 'a> Selection<'s, 'a> {
-    /// Matches `selector` against `resources`. `visibility` says whether the build also has unreadable ones.
+    /// Matches `selector` against `resources`. `readable_resources` says whether the build also has unreadable ones.
     ///
     /// If the selector means one of the pack's kinds, it is rewritten in place for the new kinds, and the remarks say
     /// how. What it selects is added to `step_edits`, since those resources must be converted together with it.
     pub fn resolve(
         context: &Context<'a>,
-        visibility: Visibility,
+        readable_resources: ReadableResources,
         resources: &[&'s Resource],
         selector: &mut Value,
         step_edits: &mut StepEdits,
@@ -69,7 +73,7 @@ impl<'s, 'a> Selection<'s, 'a> {
             .copied()
             .filter(|resource| old_selector.selects(&resource.value, &resource.names))
             .collect();
-        let unreadable_matches = UnreadableMatches::of(&old_selector, &selected, visibility);
+        let unreadable_matches = UnreadableMatches::of(&old_selector, &selected, readable_resources);
         let has_group = old_selector.has_group();
 
         let mut new_selector = selector.clone();

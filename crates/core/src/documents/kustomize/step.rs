@@ -17,10 +17,11 @@ use crate::syntax::ParsedYaml;
 
 /// Whether all the resources that a step applies to can be read here. Ordered from best to worst.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Visibility {
+pub enum ReadableResources {
     #[default]
     All,
-    /// The resources were read from the `path` of a Flux Kustomization or an Argo CD Application.
+    /// A Flux Kustomization or an Argo CD Application names them by a `path`, which may be in another repository. We
+    /// read that path in this one.
     AssumedInThisRepository,
     /// Some resources cannot be read: they come from a URL, a chart or a generator.
     Partial,
@@ -33,8 +34,8 @@ pub struct Step {
     /// The step's value in the file, before conversion.
     pub unconverted_value: Value,
     pub kind: StepType,
-    pub visibility: Visibility,
-    /// The resources that the step may select. A base can be built under several overlays, and each build adds its own.
+    pub readable_resources: ReadableResources,
+    /// The resources that the step may select. A base can be built under several overlays, and each build adds its candidates.
     pub candidates: Vec<Candidate>,
 }
 
@@ -43,7 +44,7 @@ pub enum StepType {
     Replacement,
     /// An entry of a transformer's `fieldSpecs`, such as `{kind: MySQL, path: spec/forProvider/label}`, or of `vars`.
     FieldSpecOrVar,
-    /// Stands for all the steps in a kustomization file that cannot be parsed.
+    /// The kustomization file cannot be parsed, so one placeholder stands for all its steps.
     UnparsableFile,
 }
 
@@ -68,7 +69,7 @@ impl PatchBody {
 
 /// One resource that a step may select, as it is before and after that step.
 pub struct Candidate {
-    /// If the step is a patch: which of `PatchBody::patches` this is about.
+    /// The position of the patch in `PatchBody::patches`. Always 0 for the other types of step.
     pub patch_index: usize,
     pub before_step: Rc<Resource>,
     /// Set only if the step is a patch, and the simulation applied it to this resource.
@@ -79,10 +80,10 @@ pub struct Candidate {
 #[derive(Default)]
 pub struct StepEdits {
     pub edits: Vec<Edit>,
-    /// The selected resources. Either they are converted and `edits` are applied, or neither happens.
+    /// Where the selected resources are written. Either they are converted and `edits` are applied, or neither happens.
     pub resources: Vec<FileLocation>,
-    /// Selectors that matched nothing in their own build. Any resource in the repository that one matches is then
-    /// treated as one of `resources`.
+    /// The step's selectors that matched nothing. A remote base can be a URL of this same repository. We do not fetch it,
+    /// so the caller also tries these selectors on the repository's other files.
     pub unmatched_selectors: Vec<Selector>,
 }
 

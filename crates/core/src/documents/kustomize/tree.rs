@@ -16,7 +16,7 @@ use super::file_location::FileLocation;
 use super::recorder::Recorder;
 use super::resource::Resource;
 use super::scope::Scope;
-use super::step::{Step, Visibility};
+use super::step::{ReadableResources, Step};
 use crate::base::{Object, items};
 use crate::documents::overlay::{self, FILE_NAMES, JSON_PATCHES, MERGE_PATCHES, PATCHES};
 use crate::documents::{Context, mentions, nested};
@@ -102,8 +102,8 @@ impl<'t, 'a> Simulation<'t, 'a> {
                 None => Scope::unknown(),
             };
             // Even if every resource was read, the settings may mean the same path in another repository.
-            if scope.visibility == Visibility::All {
-                scope.visibility = Visibility::AssumedInThisRepository;
+            if scope.readable_resources == ReadableResources::All {
+                scope.readable_resources = ReadableResources::AssumedInThisRepository;
             }
             let base_directory = directory.as_deref().or(file.parent()).unwrap_or(file);
             let location = FileLocation::root(file, document).inner(&at);
@@ -166,7 +166,7 @@ impl<'t, 'a> Simulation<'t, 'a> {
     fn apply_kustomization_file(&mut self, directory: &Path, file: &Path, scope: &mut Scope) {
         match self.parsed_files.get(file).as_ref().and_then(|parsed| parsed.documents.first()) {
             Some(settings) => self.apply_settings(directory, &FileLocation::root(file, 0), settings, scope),
-            None => scope.visibility = Visibility::Partial,
+            None => scope.readable_resources = ReadableResources::Partial,
         }
     }
 
@@ -184,7 +184,7 @@ impl<'t, 'a> Simulation<'t, 'a> {
             scope.add(self.load_resources(&path));
         }
         if GENERATORS.iter().any(|key| !items(&settings[key]).is_empty()) {
-            scope.visibility = Visibility::Partial;
+            scope.readable_resources = ReadableResources::Partial;
         }
         for path in paths_under("components") {
             self.apply_component(&path, scope);
@@ -210,7 +210,7 @@ impl<'t, 'a> Simulation<'t, 'a> {
             self.components_used.insert(file);
         } else {
             // The component is remote, missing, or part of a cycle.
-            scope.visibility = Visibility::Partial;
+            scope.readable_resources = ReadableResources::Partial;
         }
     }
 }

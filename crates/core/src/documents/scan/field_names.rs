@@ -4,8 +4,9 @@
 
 use std::ops::Range;
 
+use super::enclosing_map::{is_in_other_api_group, is_in_other_kind};
 use super::keys::{self, is_multi_word, same_name, words};
-use super::lines::{Line, ancestors, is_in_other_api_group, is_in_other_kind};
+use super::lines::{Line, ancestors};
 use super::text::{PlacedFinding, Text};
 use crate::base::Location;
 use crate::change::Section;

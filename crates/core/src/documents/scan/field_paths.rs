@@ -13,8 +13,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::enclosing_map::is_in_other_api_group;
 use super::keys::is_multi_word;
-use super::lines::{Line, is_in_other_api_group};
+use super::lines::Line;
 use crate::base::{Location, Part};
 use crate::change::Section;
 use crate::documents::effect::{self, Effect, Impact};

@@ -7,7 +7,8 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::lines::{Line, ancestors, has_dns_domain, is_in_other_api_group};
+use super::enclosing_map::{has_dns_domain, is_in_other_api_group};
+use super::lines::{Line, ancestors};
 use super::text::{PlacedFinding, Text};
 use crate::base::Location;
 use crate::change::Rule;

@@ -9,6 +9,7 @@
 //!
 //! The findings of the last two are errors that the user has to check, but they do not block conversion.
 
+mod enclosing_map;
 mod field_names;
 mod field_paths;
 mod hints;

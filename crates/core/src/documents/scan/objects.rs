@@ -7,8 +7,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::enclosing_map::sibling_api_group;
 use super::keys;
-use super::lines::{Line, ancestors, sibling_api_group};
+use super::lines::{Line, ancestors};
 use super::text::Text;
 use crate::documents::Remark;
 use crate::engine::replaced_kind_note;
