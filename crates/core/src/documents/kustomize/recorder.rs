@@ -152,7 +152,7 @@ impl<'t> Recorder<'t> {
         }
     }
 
-    /// The step's readable_resources becomes the worst among the scopes that it is applied to.
+    /// The step's `readable_resources` becomes the worst among the scopes that it is applied to.
     fn get_or_create_step(
         &mut self,
         location: FileLocation,

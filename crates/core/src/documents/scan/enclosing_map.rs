@@ -93,7 +93,8 @@ fn siblings(lines: &[Line<'_>], index: usize) -> impl Iterator<Item = usize> {
     lines_of_map.filter(|at| lines[*at].indent == this_line.indent)
 }
 
-/// The indices above `index`, upwards to the start of its map. A map in a list starts at the line with its dash.
+/// The indices above `index`, upwards to the start of its map. A map in a list starts at the line with its dash, which
+/// counts as indentation.
 fn earlier_lines_of_map(lines: &[Line<'_>], index: usize) -> Vec<usize> {
     let indent = lines[index].indent;
     let mut earlier = Vec::new();
