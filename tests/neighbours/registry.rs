@@ -93,7 +93,7 @@ async fn serve(State(store): State<Store>, uri: Uri) -> Response {
 fn run(dir: &Path, line: &str) -> String {
     let mut words = line.split(' ');
     Output::from(Command::new(words.next().unwrap()).args(words).current_dir(dir).output().unwrap())
-        .ok()
+        .succeeds()
         .stdout
 }
 

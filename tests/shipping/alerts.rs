@@ -16,7 +16,7 @@ fn each_alert_fires_when_it_should_and_not_before() {
          -s templates/monitoring-alerts.yaml",
         helm.display()
     );
-    let rules = yaml(&shell(ROOT.as_ref(), &render, &[]).ok().stdout)["spec"].take();
+    let rules = yaml(&shell(ROOT.as_ref(), &render, &[]).succeeds().stdout)["spec"].take();
     // A series with one sample a minute, then a minute at which the alert is quiet and one at which it fires.
     let cases = [
         ("LinodeMigrateDown", "leader", "", "1x10 0x20", (14, 17), json!({})),
@@ -59,6 +59,6 @@ fn each_alert_fires_when_it_should_and_not_before() {
     };
     let tests = json!({"rule_files": ["rules.json"], "tests": cases.map(test)});
     let repo = Repo::with(&[("rules.json", &rules.to_string()), ("tests.json", &tests.to_string())]);
-    shell(&repo.path(""), "promtool check rules rules.json", &[]).ok().says("3 rules found");
-    shell(&repo.path(""), "promtool test rules tests.json", &[]).ok().says("SUCCESS");
+    shell(&repo.path(""), "promtool check rules rules.json", &[]).succeeds().says("3 rules found");
+    shell(&repo.path(""), "promtool test rules tests.json", &[]).succeeds().says("SUCCESS");
 }

@@ -29,12 +29,16 @@ fn the_charts_server_and_job_run_from_the_pulled_image_alone() {
     step("The README's command");
     let (repository, readme) = (format!("{address}/team/linode-migrate"), include_str!("../../README.md"));
     let line = readme.lines().find(|line| line.starts_with("scripts/image")).unwrap();
-    shell(ROOT.as_ref(), line, &[("IMAGE", &repository)]).ok();
+    shell(ROOT.as_ref(), line, &[("IMAGE", &repository)]).succeeds();
     shell(ROOT.as_ref(), line, &[("IMAGE", "team/linode-migrate")]).exits(2).says("Write HOST/PATH");
 
-    crds::write(&cluster, Side::Before);
+    crds::install(&cluster, Side::Before);
     let provider = Provider::start(api, Side::Before);
-    let release = Release::without_pods(&cluster, &format!("--set image.repository={repository}"));
+    let release = RunningChart::install_without_pods(
+        &cluster,
+        harness::CHART,
+        &format!("--set image.repository={repository}"),
+    );
     let image =
         api.get("Deployment", "linode-migrate")["spec"]["template"]["spec"]["containers"][0]["image"].take();
     let pulled = Pulled::from(dir, image.as_str().unwrap());
@@ -52,13 +56,13 @@ fn the_charts_server_and_job_run_from_the_pulled_image_alone() {
     step("The window");
     let scene = Scene { release, provider, cluster: cluster.clone() };
     scene.database(&old_database("MySQL", "orders"), "");
-    scene.database(&windowed("carts", MAP_WINDOW), "");
-    assert_eq!(scene.provider.ledger(), ["create orders", "create carts"]);
+    scene.database(&mysql_v2_with_window("carts", MAP_WINDOW), "");
+    assert_eq!(scene.provider.take_ledger(), ["create orders", "create carts"]);
     scene.switch_to(Side::After);
     cluster.apply("", &estate::manifest("logs")).denied("`region: de-fra-2`");
-    scene.release.run_job("").ok().says("1 forwarding");
+    scene.release.run_job("").succeeds().says("1 forwarding");
     assert_eq!(api.get("MySQLv2", "carts")["spec"]["forProvider"]["updates"], yaml(LIST_WINDOW));
-    assert_eq!(scene.provider.ledger(), [""; 0]);
+    assert_eq!(scene.provider.take_ledger(), [""; 0]);
     scene.release.stop_pod(0);
 }
 
@@ -70,7 +74,7 @@ struct Pulled {
 
 impl Pulled {
     fn from(dir: &Path, name: &str) -> Self {
-        let crane = |line: &str| shell(dir, line, &[("IMAGE", name)]).ok();
+        let crane = |line: &str| shell(dir, line, &[("IMAGE", name)]).succeeds();
         crane(r#"crane validate --remote "$IMAGE""#);
         let files = crane(r#"mkdir root; crane export "$IMAGE" - | tar -xv -C root"#);
         assert_eq!(files.stdout, "LICENSE\nlinode-migrate\n");

@@ -21,5 +21,5 @@ fn shell(directory: &Path, line: &str, variables: &[(&str, &str)]) -> Output {
     let mut bash = Command::new("bash");
     bash.args(["-eo", "pipefail", "-c", line]).current_dir(directory).env("ROOT", ROOT);
     bash.env("PATH", format!("{ours}:{}", std::env::var("PATH").unwrap())).envs(variables.iter().copied());
-    Output::from(bash.output().unwrap()).shown()
+    Output::from(bash.output().unwrap()).printed()
 }

@@ -32,7 +32,7 @@ fn kustomize_runs_the_function() {
             &[],
         )
     };
-    let objects = documents(&build().ok().stdout);
+    let objects = documents(&build().succeeds().stdout);
     assert_eq!(objects[1], yaml(&new_bucket()));
     assert_eq!(objects[0]["kind"], "MySQLv2");
     assert_eq!(objects[0]["spec"]["forProvider"]["updates"][0]["frequency"], "weekly");
@@ -58,7 +58,7 @@ fn pre_commit_installs_and_runs_both_hooks() {
     run("linode-migrate-check").exits(1).says("storage-cluster");
     run("linode-migrate-convert").exits(1).says("files were modified by this hook");
     assert_eq!(repo.read("repo/bucket.yaml"), new_bucket());
-    run("linode-migrate-check").ok().says("Passed");
+    run("linode-migrate-check").succeeds().says("Passed");
 
     // Only Helm can show that this value is an old one.
     fs::create_dir_all(repo.path("repo/chart/templates")).unwrap();
@@ -88,14 +88,16 @@ fn sarif_fits_its_schema() {
         assert_eq!(results.as_array().unwrap().is_empty(), code == 0);
         // One of the schema's own patterns has a stray bracket, which the Unicode dialect refuses.
         let validate = r#"check-jsonschema --regex-variant nonunicode --schemafile "$SARIF_SCHEMA" log.json"#;
-        shell(&repo.path(""), validate, &[]).ok().says("ok");
+        shell(&repo.path(""), validate, &[]).succeeds().says("ok");
     }
 }
 
 #[test]
 fn the_workflow_and_the_action_are_valid() {
-    shell(ROOT.as_ref(), "actionlint", &[]).ok();
-    shell(ROOT.as_ref(), "check-jsonschema --builtin-schema github-actions action.yml", &[]).ok().says("ok");
+    shell(ROOT.as_ref(), "actionlint", &[]).succeeds();
+    shell(ROOT.as_ref(), "check-jsonschema --builtin-schema github-actions action.yml", &[])
+        .succeeds()
+        .says("ok");
 }
 
 #[test]
@@ -109,11 +111,11 @@ fn the_actions_steps_take_their_inputs_as_text() {
         let inputs =
             [("CHECKED", path), ("DECISIONS", decisions), ("EXCLUDE", exclude), ("GITHUB_PATH", "/dev/null")];
         let step = |step: &Value| shell(&repo.path(""), step["run"].as_str().unwrap(), &inputs);
-        step(&action["runs"]["steps"][0]).ok();
-        step(&action["runs"]["steps"][1]).ok();
+        step(&action["runs"]["steps"][0]).succeeds();
+        step(&action["runs"]["steps"][1]).succeeds();
         step(&action["runs"]["steps"][2])
     };
     run(["-my $(dir)", "", ""]).exits(1).says("file=-my $(dir)/a b/bucket.yaml").says("de-fra-2");
     run([".", "d.yaml", "other"]).exits(1).says("xx-abc");
-    run([".", "", "other\n\na b\n"]).ok();
+    run([".", "", "other\n\na b\n"]).succeeds();
 }

@@ -41,8 +41,8 @@ impl Fault {
                 release.start_pod();
             }
             // Longer than the Lease lasts.
-            Self::FreezeLeader => freeze(release.leader(), seconds(26..34)),
-            Self::FreezeOther => freeze(1 - release.leader(), seconds(2..10)),
+            Self::FreezeLeader => freeze(release.leader_index(), seconds(26..34)),
+            Self::FreezeOther => freeze(1 - release.leader_index(), seconds(2..10)),
             Self::RestartApiServer => scene.cluster.restart_server(|| sleep(seconds(0..8))),
             Self::CompactEtcd => scene.cluster.compact_etcd(),
             Self::DropConnections => release.nat.lock().unwrap().as_ref().unwrap().forget_connections(true),

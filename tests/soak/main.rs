@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use harness::nat::Nat;
 use harness::{
-    ControlPlane, Output, Process, Provider, Release, Scene, Side, assert_blocked, crds, provider, step,
+    ControlPlane, Output, Process, Provider, RunningChart, Scene, Side, assert_blocked, crds, provider, step,
     until_within,
 };
 
@@ -61,12 +61,13 @@ fn main() {
 
     step(&format!("Seed {seed}: {} objects and {} databases", source::OBJECTS, source::DATABASES));
     let cluster = ControlPlane::start();
-    crds::write(&cluster, Side::Before);
+    crds::install(&cluster, Side::Before);
     cluster.start_garbage_collector();
     let provider = Provider::start(&cluster.api, Side::Before);
     source::store(&cluster.api);
-    assert_eq!(provider.ledger().len(), source::DATABASES);
-    let (release, shipped) = (Release::without_pods(&cluster, VALUES), binary.clone());
+    assert_eq!(provider.take_ledger().len(), source::DATABASES);
+    let (release, shipped) =
+        (RunningChart::install_without_pods(&cluster, harness::CHART, VALUES), binary.clone());
     *release.runtime.lock().unwrap() = Some(Box::new(move |_, kubeconfig| {
         let mut command = Command::new(&shipped);
         command.env_clear().env("KUBECONFIG", kubeconfig);
@@ -85,9 +86,9 @@ fn main() {
     step("The provider is upgraded");
     let source = Source::start(api, Side::After, source.stop(&scene.provider), soak.random.fork());
     scene.provider.stop();
-    crds::write(cluster, Side::After);
+    crds::install(cluster, Side::After);
     soak.round(|| {});
-    while provider::undecodable(api, Side::After).is_some() {
+    while provider::decode_error(api, Side::After).is_some() {
         soak.round(|| {});
     }
     scene.provider.spawn_as(&api.kubeconfig, Side::After);
@@ -122,7 +123,7 @@ fn main() {
     assert_eq!(report["summary"]["blocked"], 1, "{}", report["summary"]);
     assert_eq!(soak.promise.check(scene), source::OBJECTS);
     assert_eq!(promise::converted_large_objects(api), source::LARGE_OBJECTS);
-    assert_eq!(provider::undecodable(api, Side::After), None);
+    assert_eq!(provider::decode_error(api, Side::After), None);
     assert_ne!(faults::bundle(api), first_bundle, "the CA was never renewed");
     soak.memory.assert_flat_and_within_limit(scene);
     println!(

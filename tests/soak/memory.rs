@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use harness::{Release, Scene};
+use harness::{RunningChart, Scene};
 
 /// How far the last sample may lie above the first.
 const MOST_GROWTH: f64 = 1.15;
@@ -16,9 +16,9 @@ pub struct Memory {
 }
 
 impl Memory {
-    pub fn note_peaks(&mut self, release: &Release) {
+    pub fn note_peaks(&mut self, release: &RunningChart) {
         let pods = release.pods.lock().unwrap();
-        self.peak = pods.iter().filter_map(|pod| pod.process.memory("VmHWM")).fold(self.peak, f64::max);
+        self.peak = pods.iter().filter_map(|pod| pod.process.memory_mib("VmHWM")).fold(self.peak, f64::max);
     }
 
     /// The least that the first replica takes for a while, as the leader.
@@ -26,11 +26,11 @@ impl Memory {
         let release = &scene.release;
         self.note_peaks(release);
         release.stop_pod(1);
-        release.leader();
+        release.leader_index();
         release.start_pod();
         let resident = |_| {
             std::thread::sleep(SAMPLING / 24);
-            release.pods.lock().unwrap()[0].process.memory("VmRSS").unwrap()
+            release.pods.lock().unwrap()[0].process.memory_mib("VmRSS").unwrap()
         };
         self.samples.push((0..24).map(resident).fold(f64::MAX, f64::min));
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use harness::{Api, Scene, annotation, eventually, phase};
+use harness::{Api, Scene, annotation, eventually, handover_phase};
 use serde_json::{Value, json};
 
 use crate::source::{CONTENT_BYTES, DATABASES, LARGE_OBJECTS, OBJECTS};
@@ -84,5 +84,5 @@ fn is_converted(object: &Value) -> bool {
 }
 
 pub fn is_handed_over(api: &Api) -> bool {
-    list(api, &["MySQL", "PostgreSQL"]).iter().all(|old| phase(old) == "forwarding")
+    list(api, &["MySQL", "PostgreSQL"]).iter().all(|old| handover_phase(old) == "forwarding")
 }

@@ -6,8 +6,8 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use harness::{
-    Api, MAP_WINDOW, Provider, Side, estate, in_parallel, merged, old_database, phase, until, url, windowed,
-    yaml,
+    Api, MAP_WINDOW, Provider, Side, estate, handover_phase, in_parallel, merged, mysql_v2_with_window,
+    old_database, until, url, yaml,
 };
 use serde_json::{Value, json};
 
@@ -20,7 +20,7 @@ const BETWEEN_APPLIES: Duration = Duration::from_millis(100);
 fn database(number: usize) -> Value {
     let name = format!("db-{number}");
     match number % 4 {
-        0 => windowed(&name, MAP_WINDOW),
+        0 => mysql_v2_with_window(&name, MAP_WINDOW),
         1 => old_database("PostgreSQL", &name),
         _ => old_database("MySQL", &name),
     }
@@ -88,8 +88,10 @@ impl Source {
                 let name = database["metadata"]["name"].as_str().unwrap().to_owned();
                 let addresses = json!([format!("10.{}.{}.0/24", random.u8(..), random.u8(..))]);
                 // An edit that no provider can carry out would rightly stop the handover with `spec-differs`.
-                let is_alias =
-                    || api.send("GET", &path(&database), None).is_ok_and(|it| phase(&it) == "forwarding");
+                let is_alias = || {
+                    api.send("GET", &path(&database), None)
+                        .is_ok_and(|it| handover_phase(&it) == "forwarding")
+                };
                 if side == Side::Before || database["kind"] == "MySQLv2" || is_alias() {
                     git.wanted.insert(name.clone(), addresses);
                 }
@@ -112,7 +114,7 @@ impl Source {
         let git = self.thread.join().unwrap();
         for (label, addresses) in &git.wanted {
             until(&format!("{label} has its last edit"), || {
-                provider.cloud().labelled(label)["allowList"] == *addresses
+                provider.cloud().database_with_label(label)["allowList"] == *addresses
             });
         }
         git

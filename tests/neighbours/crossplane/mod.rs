@@ -51,7 +51,7 @@ impl Crossplane {
                 "upgrade --install crossplane {} -n {NAMESPACE} --create-namespace --set {values}",
                 chart.display()
             ))
-            .ok();
+            .succeeds();
 
         let core = Deployment::awaited(&cluster.api, NAMESPACE, "crossplane");
         // Only version 2 can be told where these are. The script has put those of version 1 in their place.

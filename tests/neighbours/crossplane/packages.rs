@@ -100,7 +100,7 @@ impl ProviderPackage {
             let updates = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/forProvider/properties/updates";
             let crd = cluster.api.find("CustomResourceDefinition", &crds::name("MySQLv2"));
             crd.is_some_and(|crd| crd.pointer(updates).unwrap()["items"].is_object() == (side == Side::After))
-                && provider::undecodable(&cluster.api, side).is_none()
+                && provider::decode_error(&cluster.api, side).is_none()
         });
         Self::PACKAGE.await_health(&cluster.api, &self.revision);
         // The program runs only the kinds that it finds as it starts.

@@ -78,10 +78,10 @@ impl Owner {
                 ("{apiVersion: apiextensions.crossplane.io/v2, spec: {scope: Cluster}}", "Established")
             }
         };
-        cluster.apply("", &merged(definition, rest)).ok();
+        cluster.apply("", &merged(definition, rest)).succeeds();
         cluster
             .kubectl(&format!("wait --for=condition={condition} --timeout=2m xrd/{}", crds::name(kind)))
-            .ok();
+            .succeeds();
     }
 }
 
@@ -151,7 +151,8 @@ impl Tenant {
         let wanted = &api.get("Composition", self.name)["spec"];
         until(&format!("{} has the latest revision", self.name), || {
             let composite = self.composite(api).unwrap();
-            let name = composite::settings(&composite)["compositionRevisionRef"]["name"].as_str().unwrap();
+            let name =
+                composite::crossplane_fields(&composite)["compositionRevisionRef"]["name"].as_str().unwrap();
             let revision = &api.get("CompositionRevision", name)["spec"];
             let is_latest = ["resources", "pipeline"].iter().all(|key| revision[key] == wanted[key]);
             if !is_latest {
@@ -172,7 +173,7 @@ impl Tenant {
 
     pub fn pause(&self, cluster: &ControlPlane) {
         let (kind, name) = (self.owner.composite_kind(), self.composite_name(&cluster.api));
-        cluster.kubectl(&format!("annotate {kind} {name} crossplane.io/paused=true")).ok();
+        cluster.kubectl(&format!("annotate {kind} {name} crossplane.io/paused=true")).succeeds();
     }
 
     /// What the runbook has the user do with `kubectl edit`, once the Composition's latest revision is converted.
@@ -183,7 +184,8 @@ impl Tenant {
             let latest = revisions.max_by_key(|revision| revision["spec"]["revision"].as_u64()).unwrap();
             latest["spec"].to_string().contains("MySQLv2")
         });
-        let mut references = composite::settings(&self.composite(api).unwrap())["resourceRefs"].clone();
+        let mut references =
+            composite::crossplane_fields(&self.composite(api).unwrap())["resourceRefs"].clone();
         for reference in references.as_array_mut().unwrap().iter_mut().filter(|it| it["kind"] == "MySQL") {
             json_patch::merge(reference, &json!({"kind": "MySQLv2", "name": object}));
         }
@@ -212,7 +214,7 @@ impl Tenant {
         let owner = json!({"apiVersion": "example.org/v1", "kind": kind, "metadata": {"name": self.name}, "spec": spec});
         cluster
             .apply("", &json!({"apiVersion": "v1", "kind": "List", "items": [self.composition(), owner]}))
-            .ok();
+            .succeeds();
     }
 
     pub fn edit(&self, api: &Api, spec: &Value) {
@@ -244,6 +246,6 @@ impl Tenant {
 
     /// The composite's references to objects of that kind.
     pub fn references(&self, api: &Api, kind: &str) -> Vec<String> {
-        composite::references(&self.composite(api).unwrap(), kind)
+        composite::referenced_names(&self.composite(api).unwrap(), kind)
     }
 }

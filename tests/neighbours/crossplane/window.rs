@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use harness::composite::Mode::{self, Pipeline, Resources};
-use harness::composite::run_printed_command;
+use harness::composite::run_lost_reference_fix;
 use harness::{
-    ControlPlane, Release, Scene, Side, assert_blocked, crds, eventually, merged, phase, step, until,
-    until_within, url, yaml,
+    ControlPlane, RunningChart, Scene, Side, assert_blocked, crds, eventually, handover_phase, merged, step,
+    until, until_within, url, yaml,
 };
 use serde_json::{Value, json};
 
@@ -87,7 +87,7 @@ fn play(version: Version, tenants: &'static [Tenant]) {
     }
 
     step("Install the chart");
-    let scene = Scene { release: Release::install(&cluster, ""), provider, cluster: cluster.clone() };
+    let scene = Scene { release: RunningChart::install(&cluster, ""), provider, cluster: cluster.clone() };
     let mut window = Window { scene, package, tenants: tenants.iter().collect(), databases, edits: 0 };
     let _keep = Keep(&cluster);
     window.expect_ledger(tenants.iter().map(|tenant| format!("create {}", tenant.name)));
@@ -110,7 +110,7 @@ fn move_in(cluster: &ControlPlane, tenants: &[Tenant], version: Version) -> BTre
     let settle = |tenant: &Tenant| {
         let id = eventually(&format!("{} is ready", tenant.name), || tenant.ready_on(api));
         if tenant.way() == Some(Moved) {
-            tenant.compose_with(cluster, &tenant.composition()).ok();
+            tenant.compose_with(cluster, &tenant.composition()).succeeds();
         }
         let secret_uid =
             tenant.has(Secret).then(|| api.get("Secret", tenant.name)["metadata"]["uid"].clone());
@@ -130,7 +130,7 @@ struct Window {
 impl Window {
     fn go_forward_too_early(&mut self) {
         step("Some Compositions are converted before the upgrade");
-        self.scene.cluster.tool("plan").ok();
+        self.scene.cluster.tool("plan").succeeds();
         self.switch_early(BeforeUpgrade);
         self.switch_provider(Side::After);
 
@@ -148,11 +148,11 @@ impl Window {
         // Crossplane 2 arrives at its own names again, so only a name from Crossplane 1 is lost for good.
         let is_lost = |it: &&&Tenant| it.since == One && it.mode == Pipeline && it.way() == Some(Accepted);
         let lost = self.tenants.iter().find(is_lost).unwrap();
-        run_printed_command(&self.scene.cluster, &report, self.object(lost));
+        run_lost_reference_fix(&self.scene.cluster, &report, self.object(lost));
         until("the printed command has worked", || {
             lost.references(&self.scene.cluster.api, "MySQLv2") == [self.object(lost)]
         });
-        self.scene.cluster.tool("migrate").ok();
+        self.scene.cluster.tool("migrate").succeeds();
         self.assert_all_in_charge();
         self.assert_usages_protect("MySQLv2");
 
@@ -172,7 +172,7 @@ impl Window {
 
         self.switch_provider(Side::Before);
         step("Roll back");
-        self.scene.cluster.tool("rollback").ok();
+        self.scene.cluster.tool("rollback").succeeds();
         assert_eq!(self.scene.cluster.api.list("MySQLv2"), [Value::Null; 0]);
         self.assert_all_in_charge();
         self.assert_usages_protect("MySQL");
@@ -188,18 +188,18 @@ impl Window {
         );
         let renamed = yaml(&converted.replace(r#""name":"database""#, r#""name":"renamed""#));
         tenant.compose_with(cluster, &renamed).denied("get another logical name");
-        tenant.compose_with(cluster, &merged(renamed, ACCEPT)).ok();
+        tenant.compose_with(cluster, &merged(renamed, ACCEPT)).succeeds();
         self.await_failure(tenant, "has left its Composition");
 
         step("It misspells the kind, and is corrected");
-        tenant.compose_with(cluster, &yaml(&converted.replace("MySQLv2", "MySQLV2"))).ok();
+        tenant.compose_with(cluster, &yaml(&converted.replace("MySQLv2", "MySQLV2"))).succeeds();
         until("the composite has the misspelt kind", || {
             !tenant.references(&cluster.api, "MySQLV2").is_empty()
         });
-        tenant.compose_with(cluster, &tenant.composition()).ok();
+        tenant.compose_with(cluster, &tenant.composition()).succeeds();
         tenant.await_revision(&cluster.api);
         cluster.tool("plan").exits(1).says("which does not exist");
-        cluster.tool("migrate").ok();
+        cluster.tool("migrate").succeeds();
         self.assert_all_in_charge();
     }
 
@@ -208,7 +208,7 @@ impl Window {
         step("Every Composition is reverted after `finish`");
         let (cluster, api) = (&self.scene.cluster, &self.scene.cluster.api);
         for tenant in &self.tenants {
-            tenant.compose_with(cluster, &tenant.composition()).ok();
+            tenant.compose_with(cluster, &tenant.composition()).succeeds();
         }
         for tenant in &self.tenants {
             tenant.await_revision(api);
@@ -232,7 +232,7 @@ impl Window {
                 .all(|it| it.composite(api).unwrap()["status"].to_string().contains("ReconcilePaused"))
         });
         for tenant in &self.tenants {
-            tenant.compose_with(cluster, &tenant.converted(cluster)).ok();
+            tenant.compose_with(cluster, &tenant.converted(cluster)).succeeds();
             tenant.resume_with(api, self.object(tenant));
         }
         self.assert_all_in_charge();
@@ -241,7 +241,7 @@ impl Window {
     fn go_forward_and_finish(&mut self) {
         self.switch_provider(Side::After);
         step("In the right order, the Job needs no help");
-        self.scene.release.run_job("--set migrator.runId=again").ok();
+        self.scene.release.run_job("--set migrator.runId=again").succeeds();
         self.convert_all();
         self.assert_usages_protect("MySQLv2");
         self.show_schema_validation();
@@ -251,7 +251,7 @@ impl Window {
 
         step("Finish");
         let cluster = &self.scene.cluster;
-        cluster.tool(&format!("finish --backup {}", cluster.dir().join("last.json").display())).ok();
+        cluster.tool(&format!("finish --backup {}", cluster.dir().join("last.json").display())).succeeds();
         self.scene.release.uninstall();
         self.assert_all_in_charge();
         self.assert_usages_protect("MySQLv2");
@@ -288,7 +288,7 @@ impl Window {
                         .says(self.object(tenant));
                 }
                 Accepted | Moved | Reverted => {
-                    tenant.compose_with(cluster, &merged(converted, ACCEPT)).ok();
+                    tenant.compose_with(cluster, &merged(converted, ACCEPT)).succeeds();
                     let is_legacy = tenant.mode == Resources;
                     self.await_failure(
                         tenant,
@@ -297,14 +297,14 @@ impl Window {
                 }
                 Unseen => {
                     release.kill_all();
-                    tenant.compose_with(cluster, &converted).ok();
+                    tenant.compose_with(cluster, &converted).succeeds();
                     self.await_failure(tenant, "failed calling webhook");
                     release.roll_out();
                     self.await_failure(tenant, "second database");
                 }
             }
             if way == Reverted {
-                tenant.compose_with(cluster, &tenant.composition()).ok();
+                tenant.compose_with(cluster, &tenant.composition()).succeeds();
                 tenant.await_revision(&cluster.api);
                 until("the composite tries the old kind again", || {
                     !tenant.references(&cluster.api, "MySQL").is_empty()
@@ -335,17 +335,17 @@ impl Window {
     fn compose_all(&self, composition: impl Fn(&Tenant) -> Value) {
         let cluster = &self.scene.cluster;
         for tenant in &self.tenants {
-            tenant.compose_with(cluster, &composition(tenant)).ok();
+            tenant.compose_with(cluster, &composition(tenant)).succeeds();
         }
         self.tenants.iter().for_each(|tenant| tenant.await_revision(&cluster.api));
         if self.tenants.iter().any(|tenant| tenant.mode == Resources) {
-            cluster.tool("migrate").ok();
+            cluster.tool("migrate").succeeds();
         }
     }
 
     fn await_phase(&self, wanted: &str) {
         for tenant in &self.tenants {
-            let is_there = |alias: &Value| phase(alias) == wanted;
+            let is_there = |alias: &Value| handover_phase(alias) == wanted;
             self.scene.cluster.api.until("MySQL", self.object(tenant), &format!("is {wanted}"), is_there);
         }
     }
@@ -406,7 +406,10 @@ impl Window {
                 .exits(1)
                 .says(&format!("`{VALIDATION_MODE}: warn`"));
         }
-        cluster.apply("--dry-run=server", &in_mode(tenant.converted(cluster), "warn")).ok().says("by index");
+        cluster
+            .apply("--dry-run=server", &in_mode(tenant.converted(cluster), "warn"))
+            .succeeds()
+            .says("by index");
     }
 
     fn evict(&mut self, name: &str) {
@@ -425,7 +428,7 @@ impl Window {
     fn expect_ledger(&self, expected: impl IntoIterator<Item = String>) {
         let mut missing: Vec<_> = expected.into_iter().collect();
         until(&format!("the ledger has {missing:?}"), || {
-            for line in self.scene.provider.ledger() {
+            for line in self.scene.provider.take_ledger() {
                 let index = missing.iter().position(|it| *it == line);
                 missing.remove(index.unwrap_or_else(|| panic!("nobody asked for: {line}")));
             }

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use harness::{
-    CHART, ControlPlane, NAMESPACE, Process, Release, eventually, merged, program, step, until, url,
+    CHART, ControlPlane, NAMESPACE, Process, RunningChart, eventually, merged, program, step, until, url,
 };
 use serde_json::{Value, json};
 
@@ -32,17 +32,17 @@ impl ArgoCd {
     pub fn start(cluster: &Arc<ControlPlane>, repository: &Repository) -> Self {
         let (source, dir) = (sandbox::path("ARGOCD_SOURCE"), cluster.dir());
         let manifests = source.join("manifests").display().to_string();
-        cluster.kubectl("create namespace argocd").ok();
+        cluster.kubectl("create namespace argocd").succeeds();
         let crds =
             format!("-f {manifests}/crds/application-crd.yaml -f {manifests}/crds/appproject-crd.yaml");
         create_crds(cluster, &crds);
-        cluster.kubectl(&format!("create -n argocd -k {manifests}/base/config")).ok();
+        cluster.kubectl(&format!("create -n argocd -k {manifests}/base/config")).succeeds();
         let project = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "AppProject", "metadata": {"name": "default"}, "spec": {
             "sourceRepos": ["*"],
             "destinations": [{"server": "*", "namespace": "*"}],
             "clusterResourceWhitelist": [{"group": "*", "kind": "*"}],
         }});
-        cluster.apply("-n argocd", &project).ok();
+        cluster.apply("-n argocd", &project).succeeds();
 
         let search = [program(""), source.join("hack")];
         let search = search
@@ -137,14 +137,14 @@ impl ArgoCd {
     }
 
     /// Sets the Job's values, waits for a Job other than `earlier`, and runs it. Returns its UID.
-    fn run_hook(&self, release: &Release, values: &Value, earlier: &Value) -> Value {
+    fn run_hook(&self, release: &RunningChart, values: &Value, earlier: &Value) -> Value {
         let api = &self.cluster.api;
         self.patch(OURS, values);
         let job = eventually("the hook is created", || {
             self.mark_available();
             api.list("Job").pop().filter(|job| job["metadata"]["uid"] != *earlier)
         });
-        release.run_job_again().ok();
+        release.run_existing_job().succeeds();
         let now = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
         let conditions = ["SuccessCriteriaMet", "Complete"].map(|it| json!({"type": it, "status": "True"}));
         let status =
@@ -226,11 +226,11 @@ impl Tool for ArgoCd {
         self.patch(&app.name, &json!({"operation": {"sync": {"syncOptions": sync_options(app)}}}));
     }
 
-    fn install_chart(&self, repository: &Repository) -> Release {
+    fn install_chart(&self, repository: &Repository) -> RunningChart {
         let api = &self.cluster.api;
         repository.copy_in(Path::new(CHART), OURS);
         repository.commit("Add linode-migrate");
-        self.cluster.kubectl(&format!("create namespace {NAMESPACE}")).ok();
+        self.cluster.kubectl(&format!("create namespace {NAMESPACE}")).succeeds();
         let application = merged(
             self.application(OURS, NAMESPACE),
             "spec: {source: {helm: {valuesObject: {replicas: 1}}}}",
@@ -238,14 +238,14 @@ impl Tool for ArgoCd {
         let application = merged(application, &settings(PAGE, "The chart's Application").to_string());
         api.send("POST", APPS, Some(&application)).unwrap();
         until("the chart is synced", || self.get(OURS)["status"]["operationState"]["phase"] == "Succeeded");
-        let release = Release::installed(&self.cluster);
+        let release = RunningChart::attach(&self.cluster, harness::service::Service::relayed);
         release.roll_out();
         self.mark_available();
         self.await_our_app();
         release
     }
 
-    fn migrate(&self, release: &Release) {
+    fn migrate(&self, release: &RunningChart) {
         let first = self.run_hook(release, &settings(PAGE, "Run the Job"), &Value::Null);
         step("A new runId runs the hook again, under either kind of apply");
         let run =
@@ -258,12 +258,12 @@ impl Tool for ArgoCd {
         );
     }
 
-    fn finish(&self, release: &Release) {
+    fn finish(&self, release: &RunningChart) {
         let (cluster, api) = (&self.cluster, &self.cluster.api);
         self.await_our_app();
         cluster.tool("finish").exits(1).says("`spec.syncPolicy.automated.enabled` to false");
         self.patch(OURS, &json!({"spec": {"syncPolicy": {"automated": {"enabled": false}}}}));
-        cluster.tool("finish").ok();
+        cluster.tool("finish").succeeds();
         let mut finalizers = self.get(OURS)["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
         finalizers.push("resources-finalizer.argocd.argoproj.io".into());
         self.patch(OURS, &json!({"metadata": {"finalizers": finalizers}}));

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::http::Uri;
 use harness::provider::condition;
-use harness::{ControlPlane, Output, Process, RUNTIME, Release, annotation};
+use harness::{ControlPlane, Output, Process, RUNTIME, RunningChart, annotation};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
@@ -29,7 +29,7 @@ pub struct Flux {
 
 impl Flux {
     pub fn start(cluster: &Arc<ControlPlane>, repository: &Repository) -> Self {
-        cluster.kubectl("create namespace flux-system").ok();
+        cluster.kubectl("create namespace flux-system").succeeds();
         for source in ["KUSTOMIZE_CONTROLLER_SOURCE", "SOURCE_CONTROLLER_SOURCE"] {
             let crds = sandbox::path(source).join("config/crd/bases");
             create_crds(cluster, &format!("-f {}", crds.display()));
@@ -69,7 +69,7 @@ impl Flux {
             return;
         }
         self.repository.git(&["archive", "--output", file.to_str().unwrap(), "HEAD"]);
-        let sum = Output::from(Command::new("sha256sum").arg(&file).output().unwrap()).ok().stdout;
+        let sum = Output::from(Command::new("sha256sum").arg(&file).output().unwrap()).succeeds().stdout;
         let now = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
         let status = json!({
             "observedGeneration": 1,
@@ -155,16 +155,16 @@ impl Tool for Flux {
         unreachable!("Flux applies only what differs")
     }
 
-    fn install_chart(&self, _: &Repository) -> Release {
-        Release::install(&self.cluster, "--set replicas=1")
+    fn install_chart(&self, _: &Repository) -> RunningChart {
+        RunningChart::install(&self.cluster, "--set replicas=1")
     }
 
-    fn migrate(&self, release: &Release) {
-        release.run_job("").ok();
+    fn migrate(&self, release: &RunningChart) {
+        release.run_job("").succeeds();
     }
 
-    fn finish(&self, release: &Release) {
-        self.cluster.tool("finish").ok();
+    fn finish(&self, release: &RunningChart) {
+        self.cluster.tool("finish").succeeds();
         release.uninstall();
     }
 }

@@ -5,7 +5,7 @@ mod flux;
 mod repository;
 mod window;
 
-use harness::{ControlPlane, Release, until, yaml};
+use harness::{ControlPlane, RunningChart, until, yaml};
 use serde_json::Value;
 
 use self::repository::Repository;
@@ -78,13 +78,13 @@ trait Tool {
     fn syncs(&self) -> usize;
     /// Applies every manifest of the app, whether it differs or not.
     fn sync_by_hand(&self, app: &App);
-    fn install_chart(&self, repository: &Repository) -> Release;
-    fn migrate(&self, release: &Release);
-    fn finish(&self, release: &Release);
+    fn install_chart(&self, repository: &Repository) -> RunningChart;
+    fn migrate(&self, release: &RunningChart);
+    fn finish(&self, release: &RunningChart);
 }
 
 fn create_crds(cluster: &ControlPlane, files: &str) {
-    cluster.kubectl(&format!("create {files}")).ok();
+    cluster.kubectl(&format!("create {files}")).succeeds();
     // kubectl fails on a CRD that has no conditions yet.
     until("they are served", || {
         cluster.kubectl(&format!("wait --for=condition=Established {files}")).code == 0

@@ -23,7 +23,7 @@ impl Repository {
         let mut git = Command::new("git");
         git.current_dir(&self.dir).env("GIT_CONFIG_GLOBAL", "/dev/null");
         git.args(["-c", "user.name=test", "-c", "user.email=test@example.org"]).args(args);
-        Output::from(git.output().unwrap()).ok().stdout.trim().to_owned()
+        Output::from(git.output().unwrap()).succeeds().stdout.trim().to_owned()
     }
 
     pub fn write(&self, path: &str, text: &str) {
@@ -37,7 +37,8 @@ impl Repository {
     }
 
     pub fn copy_in(&self, from: &Path, path: &str) {
-        Output::from(Command::new("cp").arg("-r").arg(from).arg(self.dir.join(path)).output().unwrap()).ok();
+        Output::from(Command::new("cp").arg("-r").arg(from).arg(self.dir.join(path)).output().unwrap())
+            .succeeds();
     }
 
     pub fn commit(&self, message: &str) {

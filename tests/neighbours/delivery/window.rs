@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use harness::{
-    ALLOW_DELETION, ControlPlane, MAP_WINDOW, Provider, Scene, Side, crds, entry, estate, eventually,
-    has_prune_exemptions, merged, old_database, step, until, windowed, yaml,
+    ALLOW_DELETION, ControlPlane, MAP_WINDOW, Provider, Scene, Side, crds, estate, eventually,
+    has_prune_exemptions, merged, mysql_v2_with_window, old_database, report_entry, step, until, yaml,
 };
 use serde_json::{Value, json};
 
@@ -30,7 +30,7 @@ struct Window<'a, T> {
 pub fn play<T: Tool>(start: fn(&Arc<ControlPlane>, &Repository) -> T) {
     step("Git is delivered to the old provider");
     let cluster = ControlPlane::start();
-    crds::write(&cluster, Side::Before);
+    crds::install(&cluster, Side::Before);
     let (provider, repository) = (Provider::start(&cluster.api, Side::Before), Repository::create(&cluster));
     let app = |mode, habit: &Habit| App { name: format!("{mode}{habit:?}").to_lowercase(), habit: *habit };
     let apps: Vec<_> =
@@ -94,7 +94,7 @@ impl App {
         let mut objects = vec![
             json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": "default"}}),
         ];
-        objects.extend(self.has_window().then(|| windowed(&format!("{name}-v2"), MAP_WINDOW)));
+        objects.extend(self.has_window().then(|| mysql_v2_with_window(&format!("{name}-v2"), MAP_WINDOW)));
         if matches!(self.habit, Orderly | Early | Late) {
             let renamed = |it| merged(estate::manifest(it), &format!("metadata: {{name: {name}}}"));
             objects.extend(["web", "logs", "reader"].map(renamed));
@@ -130,7 +130,7 @@ impl<T: Tool> Window<'_, T> {
     fn convert(&self, habits: &[Habit], args: &str) {
         let dirs: Vec<_> =
             self.with(habits).map(|app| format!("{}/{}", self.repository.dir.display(), app.name)).collect();
-        self.scene.cluster.tool(&format!("convert --write {args} {}", dirs.join(" "))).ok();
+        self.scene.cluster.tool(&format!("convert --write {args} {}", dirs.join(" "))).succeeds();
     }
 
     fn refresh(&self) {
@@ -177,7 +177,7 @@ impl<T: Tool> Window<'_, T> {
     fn expect_ledger(&self, mut expected: Vec<String>) {
         let mut ledger = Vec::new();
         until("the provider has acted", || {
-            ledger.extend(self.scene.provider.ledger());
+            ledger.extend(self.scene.provider.take_ledger());
             ledger.len() >= expected.len()
         });
         ledger.sort();
@@ -266,12 +266,12 @@ impl<T: Tool> Window<'_, T> {
         self.convert(&[Deleted], "");
         self.commit("Convert a database that will be deleted");
         for App { name, .. } in &doomed {
-            cluster.kubectl(&format!("annotate mysql {name} {ALLOW_DELETION}")).ok();
+            cluster.kubectl(&format!("annotate mysql {name} {ALLOW_DELETION}")).succeeds();
             // Argo CD's prune is this request, and may come first.
-            cluster.kubectl(&format!("delete mysql {name} --cascade=foreground --wait=false")).ok();
+            cluster.kubectl(&format!("delete mysql {name} --cascade=foreground --wait=false")).succeeds();
             until("the Secret has gone", || api.find("Secret", name).is_none());
         }
-        cluster.tool("recover").ok();
+        cluster.tool("recover").succeeds();
         for app in doomed {
             await_look(&app.name, None, || self.tool.complaint(app));
             self.secrets.insert(app.name.clone(), api.get("Secret", &app.name)["metadata"]["uid"].clone());
@@ -363,7 +363,7 @@ impl<T: Tool> Window<'_, T> {
         for app in self.with(&[Replacing]) {
             // Without us, its next replace would drop the ID, and the provider would create a second database.
             let report = self.scene.cluster.tool("finish --dry-run --format json").exits(1).json();
-            let fix = entry(&report, "MySQLv2", &app.name)["findings"][0]["fix"].as_str().unwrap();
+            let fix = report_entry(&report, "MySQLv2", &app.name)["findings"][0]["fix"].as_str().unwrap();
             let manifest =
                 merged(yaml(&self.repository.read(&app.database_file())), fix.split('`').nth(1).unwrap());
             self.repository.write(&app.database_file(), &serde_saphyr::to_string(&manifest).unwrap());
